@@ -1,0 +1,59 @@
+"""Worlds, reward machines and guidance. Importing this registers the IDs; all else loads on first use."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from cgc_envs.envs.registry import register_world, task_machine
+from cgc_envs.errors import InputError
+
+if TYPE_CHECKING:
+    from cgc_envs.collecting import collect
+    from cgc_envs.guidance.episodes import Episodes
+    from cgc_envs.guidance.problem import Problem, Thing
+    from cgc_envs.guiding import find_guidance
+    from cgc_envs.machines.builder import MachineBuilder
+    from cgc_envs.machines.learning import learn_machine
+    from cgc_envs.machines.machine import RewardMachine
+    from cgc_envs.solving import solve
+    from cgc_envs.teams import aec_env, parallel_env
+    from cgc_envs.worlds.grid import Action, Grid
+    from cgc_envs.worlds.world import Sprite, World
+
+_HOMES = {
+    "collect": "collecting",
+    "Episodes": "guidance.episodes",
+    "Problem": "guidance.problem",
+    "Thing": "guidance.problem",
+    "find_guidance": "guiding",
+    "MachineBuilder": "machines.builder",
+    "learn_machine": "machines.learning",
+    "RewardMachine": "machines.machine",
+    "solve": "solving",
+    "aec_env": "teams",
+    "parallel_env": "teams",
+    "Action": "worlds.grid",
+    "Grid": "worlds.grid",
+    "Sprite": "worlds.world",
+    "World": "worlds.world",
+}
+__all__ = [
+    "Action", "Episodes", "Grid", "InputError", "MachineBuilder", "Problem", "RewardMachine", "Sprite", "Thing",
+    "World", "aec_env", "collect", "find_guidance", "learn_machine", "parallel_env", "register_world", "solve",
+    "task_machine",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    if name == "wrappers":
+        return importlib.import_module("cgc_envs.wrappers")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'cgc_envs' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"cgc_envs.{_HOMES[name]}"), name)
+
+
+register_world("cgc/LockedDoors-v0", "cgc_envs.worlds.locked_doors:LockedDoors", 1000)
+register_world("cgc/TaxiAirports-v0", "cgc_envs.worlds.taxi_airports:TaxiAirports", 50)
+register_world("cgc/LetterWorld-v0", "cgc_envs.worlds.letter_world:LetterWorld", 500)
+register_world("cgc/Office-v0", "cgc_envs.worlds.office:Office", 1000)
+register_world("cgc/Cookie-v0", "cgc_envs.worlds.cookie:Cookie", 5000)
+register_world("cgc/TwoKeys-v0", "cgc_envs.worlds.two_keys:TwoKeys", 5000)

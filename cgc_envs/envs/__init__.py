@@ -1,0 +1,1 @@
+"""Gymnasium, vector and PettingZoo faces over a world's tables."""

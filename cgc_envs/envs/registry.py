@@ -1,0 +1,80 @@
+"""The worlds' IDs, and looking up what an ID stands for."""
+
+import inspect
+import os
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as gym
+
+from cgc_envs.errors import InputError, check_choice, unknown
+
+if TYPE_CHECKING:
+    from cgc_envs.machines.machine import RewardMachine
+    from cgc_envs.worlds.world import World
+
+ENTRY_POINT = "cgc_envs.envs.making:make_env"
+OWN_TASK = "default"
+
+
+def register_world(id: str, world: "type[World[Any]] | str", max_episode_steps: int) -> None:
+    """Give a world an ID for `gym.make` and `gym.make_vec`. `world` is its class, or "module:Class"."""
+    gym.register(
+        id,
+        entry_point=ENTRY_POINT,
+        vector_entry_point="cgc_envs.envs.making:make_vector_env",
+        max_episode_steps=max_episode_steps,
+        kwargs={"world": world},
+        # The environment makes both checks itself, at a fraction of these wrappers' cost.
+        order_enforce=False,
+        disable_env_checker=True,
+    )
+
+
+def world_ids() -> list[str]:
+    return [id for id, spec in gym.registry.items() if spec.entry_point == ENTRY_POINT]
+
+
+def full_id(id: str) -> str:
+    """The registered ID, given with or without its namespace."""
+    ids = world_ids()
+    spellings = {known: known for known in ids} | {known.rpartition("/")[2]: known for known in ids}
+    name = str(id).removeprefix("cgc_envs:")
+    if name not in spellings:
+        raise InputError(unknown("environment ID", name, ids if "/" in name else [s for s in spellings if "/" not in s]))
+    return spellings[name]
+
+
+def build_world(
+    world: "type[World[Any]] | str", task: Any = OWN_TASK, **arguments: Any
+) -> "tuple[World[Any], RewardMachine | None]":
+    """The world, and the machine that pays in its place, if any."""
+    from cgc_envs.machines.machine import RewardMachine
+
+    create: Any = gym.envs.registration.load_env_creator(world) if isinstance(world, str) else world
+    parameters = inspect.signature(create).parameters
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        for name in arguments:
+            check_choice("argument", name, [*parameters, "task"])
+    built: World[Any] = create(**arguments)
+    if task is None or isinstance(task, RewardMachine):
+        return built, task
+    if task == OWN_TASK:
+        return built, next(iter(built.tasks().values())) if built.pays_by_machine else None
+    tasks = built.tasks()
+    if isinstance(task, str | os.PathLike) and task not in tasks and os.path.isfile(task):
+        return built, RewardMachine.load(task)
+    check_choice("task or machine file", task, tasks)
+    return built, tasks[task]
+
+
+def world_of(id: str, **arguments: Any) -> "tuple[World[Any], RewardMachine | None]":
+    return build_world(**{**gym.spec(full_id(id)).kwargs, **arguments})
+
+
+def task_machine(id: str, **arguments: Any) -> "RewardMachine":
+    """A world's own task. It takes the arguments that `gym.make` does, such as `task="patrol"`."""
+    world, machine = world_of(id, **arguments)
+    machine = machine or next(iter(world.tasks().values()), None)
+    if machine is None:
+        raise InputError(f"{id} has no task machine")
+    return machine

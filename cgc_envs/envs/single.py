@@ -1,0 +1,72 @@
+"""A world as a Gymnasium environment."""
+
+from functools import cached_property
+from typing import Any
+
+import gymnasium as gym
+
+from cgc_envs.arrays import Array
+from cgc_envs.envs.simulator import DRAWS_AT_ONCE, METADATA, Simulator, make_displays
+from cgc_envs.guidance.problem import Problem
+from cgc_envs.worlds.tables import draw_outcome
+from cgc_envs.worlds.world import World
+
+
+class WorldEnv(gym.Env[Array, Any]):
+    """The world's class documents its actions, observations, rewards and arguments.
+
+    `info` holds `labels`, a bit mask over `propositions`, and after a step `is_success`.
+    """
+
+    metadata = METADATA
+
+    def __init__(self, world: World[Any], render_mode: str | None = None) -> None:
+        self.world, self.render_mode = world, render_mode
+        self._simulator = simulator = Simulator(world)
+        self.propositions = simulator.tables.propositions
+        self.observation_space, self.action_space = simulator.spaces()
+        self.displays = make_displays(world, simulator.tables, render_mode)
+        self._first, self._cumulative, self._outcomes = simulator.first, simulator.cumulative, simulator.outcomes
+        self._n_actions, self._slip = world.n_actions, simulator.tables.slip
+        self._state, self._over = 0, True
+        self._uniforms: list[float] = []
+
+    @cached_property
+    def problem(self) -> Problem | None:
+        return self.world.problem()
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._state, self._over = self._simulator.start(self.np_random, options), False
+        if seed is not None:
+            self._uniforms = []
+        obs, labels = self._simulator.views[self._state]
+        if self.displays:
+            self._show(obs, labels, fresh=True)
+        return obs.copy(), {"labels": labels}
+
+    def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+        if type(action) is not int or not 0 <= action < self._n_actions:
+            action = self._simulator.check_action(action)
+        if self._over:
+            raise gym.error.ResetNeeded("no episode is under way: call reset() before step()")
+        if not self._uniforms:
+            self._uniforms = self.np_random.random(DRAWS_AT_ONCE).tolist()
+        outcome = draw_outcome(
+            self._first, self._cumulative, self._n_actions, self._slip, self._state, action, self._uniforms.pop()
+        )
+        self._state, obs, reward, self._over, success, labels = self._outcomes[outcome]
+        if self.displays:
+            self._show(obs, labels, fresh=False)
+        return obs.copy(), reward, self._over, False, {"labels": labels, "is_success": success}
+
+    def _show(self, obs: Array, labels: int, fresh: bool) -> None:
+        cell, shared = self._simulator.tables.locate(self._state)
+        self.displays[0].update([cell], shared, [labels], [obs], fresh)
+
+    def render(self) -> Any:
+        return self.displays[0].render() if self.displays else None
+
+    def close(self) -> None:
+        for display in self.displays:
+            display.close()

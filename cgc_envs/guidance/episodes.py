@@ -1,0 +1,123 @@
+"""Observational data, and our compact `.npz` form of it."""
+
+import csv
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from cgc_envs.arrays import Array
+from cgc_envs.errors import InputError, at_line
+from cgc_envs.files import PathLike, open_archive, replacing, write_archive
+from cgc_envs.guidance.label_log import read_label_log
+
+VERSION = 1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Episodes:
+    """Logged episodes, as rows. In collected data an episode's first row is its reset."""
+
+    label_sets: list[frozenset[str]]
+    labels: Array
+    """Each row's index into `label_sets`."""
+    starts: Array
+    """Each episode's first row, and then the number of rows."""
+    observations: dict[str, Array] = field(default_factory=dict)
+    """A matrix under each key of a Dict observation, or under "" for any other. Images are not kept."""
+    actions: Array | None = None
+    """The action that led to each row."""
+    rewards: Array | None = None
+    times: Array | None = None
+    lines: Array | None = None
+    source: str = "the data"
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """Read our `.npz`, or a label log."""
+        if Path(path).suffix.lower() != ".npz":
+            return cls(**read_label_log(path), source=str(path))
+        with open_archive(path, "observational data", VERSION) as (header, arrays):
+            observations = {key: arrays.pop(f"observations{number}") for number, key in enumerate(header["keys"])}
+            parts: dict[str, Any] = arrays
+            episodes = cls(list(map(frozenset, header["label_sets"])), observations=observations, **parts)
+            rows = {len(array) for name, array in (arrays | observations).items() if name != "starts"}
+            starts = episodes.starts
+            if rows != {starts[-1]} or starts[0] or np.diff(starts).min() < 1:
+                raise ValueError("its arrays disagree in length")
+            episodes.per_row(len)
+            return replace(episodes, source=str(path))
+
+    def save(self, path: PathLike) -> None:
+        """Write everything to `.npz`, or the labels to `.csv`."""
+        if check_data_suffix(path) == ".csv":
+            return self._save_label_log(path)
+        names = ("labels", "starts", "actions", "rewards", "times")
+        arrays = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+        arrays |= {f"observations{number}": array for number, array in enumerate(self.observations.values())}
+        header = {"label_sets": list(map(sorted, self.label_sets)), "keys": list(self.observations)}
+        write_archive(path, "observational data", VERSION, header, arrays)
+
+    def _save_label_log(self, path: PathLike) -> None:
+        texts = [" ".join(sorted(labels)) for labels in self.label_sets]
+        # A spreadsheet would run a cell that starts like a formula; a leading space keeps it text.
+        texts = [f" {text}" if text.startswith(("=", "+", "-", "@")) else text for text in texts]
+        steps = np.arange(len(self.labels)) - self.starts[self.episode_of] if self.times is None else self.times
+        with replacing(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
+            writer = csv.writer(file)
+            writer.writerow(["episode", "step", "labels"])
+            writer.writerows(zip(self.episode_of.data, steps.data, map(texts.__getitem__, self.labels.data)))
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def __repr__(self) -> str:
+        return f"<Episodes: {len(self):,} episodes, {self.steps:,} steps>"
+
+    @property
+    def steps(self) -> int:
+        return len(self.labels) - len(self)
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        return frozenset().union(*self.label_sets)
+
+    @cached_property
+    def episode_of(self) -> Array:
+        return np.repeat(np.arange(len(self), dtype=np.int32), np.diff(self.starts))
+
+    def per_row(self, function: Callable[[frozenset[str]], object]) -> Array:
+        """`function` of each row's label set, worked out once for each distinct set."""
+        return np.array([function(labels) for labels in self.label_sets]).take(self.labels, axis=0)
+
+    def has_any(self, names: Iterable[str]) -> Array:
+        wanted = frozenset(names)
+        return self.per_row(lambda labels: not wanted.isdisjoint(labels))
+
+    def after_first(self, rows: Array) -> Array:
+        """Which rows come after their episode's first marked row."""
+        earlier = np.cumsum(rows, dtype=np.int32) - rows
+        return np.asarray(earlier > np.repeat(earlier[self.starts[:-1]], np.diff(self.starts)))
+
+    def spelt_as(self, names: Iterable[str]) -> Self:
+        """With labels that differ from one of `names` only in letter case changed to match."""
+        exact = set(names)
+        folded = {name.lower(): name for name in sorted(exact)}
+        spelling = {name: name if name in exact else folded.get(name.lower(), name) for name in self.names}
+        return replace(self, label_sets=[frozenset(map(spelling.__getitem__, labels)) for labels in self.label_sets])
+
+    def where(self, row: int) -> str:
+        """The prefix that places a message at a row."""
+        if self.lines is not None:
+            return at_line(self.source, int(self.lines[row]))
+        episode = self.episode_of[row]
+        return f"{self.source}, episode {episode}, step {row - self.starts[episode]}: "
+
+
+def check_data_suffix(path: PathLike) -> str:
+    if (suffix := Path(path).suffix.lower()) not in (".npz", ".csv"):
+        raise InputError(f"{path}: data is saved as .npz or .csv")
+    return suffix

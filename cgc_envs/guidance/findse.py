@@ -1,0 +1,184 @@
+"""FindSE: the sequence of places that is most likely to complete the task."""
+
+import heapq
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from cgc_envs.arrays import Memo
+from cgc_envs.errors import InputError, check_count
+from cgc_envs.guidance.atlas import Atlas
+from cgc_envs.guidance.posterior import Knowledge, Posterior
+from cgc_envs.guidance.problem import ORIGIN, Problem, Site, TaskMove
+
+MAX_SEARCH_NODES = 150_000
+MAX_PARTIAL_RUNS = 20_000
+N_ROUTES = 4
+
+
+@dataclass(frozen=True)
+class Route:
+    """An accepting run with a place for each step: the paper's ξ with its θ."""
+
+    moves: tuple[TaskMove, ...]
+    sequence: list[str]
+    """Places in order, repeats merged. A fixed label outside the places stands for itself."""
+    layout: dict[str, str]
+    """Where it needs each thing to be."""
+    probability: float
+    travel: float
+
+
+class Search(NamedTuple):
+    routes: list[Route]
+    """The best first."""
+    approximation: str | None = None
+
+
+class _Node(NamedTuple):
+    state: str
+    needs: Knowledge
+    site: Site
+    travel: float
+    moves: tuple[TaskMove, ...]
+
+
+class FindSE:
+    def __init__(self, problem: Problem, posterior: Posterior, atlas: Atlas, homes: Mapping[str, str]) -> None:
+        self.problem, self.posterior, self.atlas, self.homes = problem, posterior, atlas, homes
+        self.bits = {place: 1 << number for number, place in enumerate(problem.places)}
+        hopeful = problem.steps_to_accept
+        self.moves = {state: [move for move in problem.moves[state] if move.target in hopeful] for state in hopeful}
+
+    def exact(self) -> Search:
+        """Best-first search over the automaton's graph, under the joint posterior.
+
+        A node's priority bounds the probability of every route through it, so routes come out best first.
+        Ties go to the shorter travel, and then to the order of the task's edges and of the places.
+        """
+        bounds, inevitable = Memo(self._bound), self._inevitable_things()
+        remaining, order = self.problem.steps_to_accept, itertools.count()
+        root = _Node(self.problem.initial, self.posterior.ignorance, self.problem.outset, 0.0, ())
+        frontier = [(0, -math.inf, 0.0, next(order), root)]
+        expanded, routes, ceiling = set(), dict[Knowledge, Route](), None
+        while frontier and len(routes) < N_ROUTES:
+            if ceiling is None and next(order) > MAX_SEARCH_NODES:
+                if routes:
+                    break
+                # Too many near-equal routes: finish the most promising one greedily.
+                ceiling = -frontier[0][1]
+                frontier = [(remaining[entry[-1].state], *entry[1:]) for entry in frontier]
+                heapq.heapify(frontier)
+            node = heapq.heappop(frontier)[-1]
+            if node[:3] in expanded:
+                continue
+            expanded.add(node[:3])
+            if node.state in self.problem.task.accepting:
+                routes.setdefault(node.needs, self._route(node.moves, self.posterior.mass(node.needs)))
+                if ceiling is not None:
+                    break
+            for move in self.moves[node.state]:
+                if (needs := self._with(node.needs, move)) is None:
+                    continue
+                travel = round(node.travel + self.atlas.steps(node.site, move.site), 6)
+                child = _Node(move.target, needs, move.site, travel, (*node.moves, move))
+                depth = 0 if ceiling is None else remaining[move.target]
+                heapq.heappush(frontier, (depth, -bounds[needs, inevitable[move.target]], travel, next(order), child))
+        if not routes:
+            raise InputError("the task cannot be completed with each thing in one place")
+        note = None
+        if ceiling is not None:
+            note = f"too many near-equal sequences, so the search finished greedily; none can beat {ceiling:.3g}"
+        return Search(list(routes.values()), note)
+
+    def _with(self, needs: Knowledge, move: TaskMove) -> Knowledge | None:
+        for thing in move.things:
+            if not needs[thing] & (bit := self.bits[str(move.place)]):
+                return None
+            needs = (*needs[:thing], bit, *needs[thing + 1 :])
+        return needs
+
+    def _bound(self, key: tuple[Knowledge, frozenset[int]]) -> float:
+        needs, inevitable = key
+        unplaced = [thing for thing in inevitable if needs[thing] == self.posterior.ignorance[thing]]
+        masses = self.posterior.class_masses(needs)
+        if self.posterior.is_joint:  # the best completion can be had exactly
+            others = tuple(set(range(len(needs))).difference(unplaced))
+            bound = masses.reshape([len(self.bits)] * len(needs)).sum(axis=others).max()
+        else:
+            bound = masses @ self.posterior.peaks[:, unplaced].prod(axis=1)
+        return float(f"{bound:.9e}")  # rounded, so that equal probabilities tie
+
+    def _inevitable_things(self) -> dict[str, frozenset[int]]:
+        """For each task state, the things that every way to finish needs."""
+        everything = frozenset(range(len(self.problem.things)))
+        needed = {state: everything if moves else frozenset() for state, moves in self.moves.items()}
+        ways = {state: {(move.target, move.things) for move in moves} for state, moves in self.moves.items() if moves}
+        while True:
+            before = dict(needed)
+            for state, options in ways.items():
+                needed[state] = everything.intersection(*(needed[target].union(things) for target, things in options))
+            if needed == before:
+                return needed
+
+    def sampled(self, generations: int = 2000, population: int = 200, seed: int = 0) -> Search:
+        """The paper's Algorithm 1. It draws each thing's place independently, and so does its probability."""
+        check_count("generations", generations, high=1_000_000)
+        check_count("population", population, high=100_000)
+        rng, marginals = np.random.default_rng(seed), self.posterior.mixture.marginals
+        n_places = len(self.bits)
+        points: Counter[tuple[TaskMove, ...]] = Counter()
+        for run in self._runs():
+            random = [step for step in run if step[0].things]
+            truths = np.column_stack([rng.choice(n_places, generations, p=row / row.sum()) for row in marginals])
+            # Only the one sequence that matches a generation's truth scores, and each of the population is that
+            # sequence with the same chance. So its number of copies can be drawn without building the rest.
+            copies = rng.binomial(population, float(n_places) ** -len(random), generations)
+            for truth, count in zip(truths[copies > 0].tolist(), copies[copies > 0].tolist()):
+                sequence = [next((move for move in step if self._satisfied(move, truth)), None) for step in run]
+                if all(sequence):
+                    points[tuple(filter(None, sequence))] += count
+        if not points:
+            raise InputError("Algorithm 1 never drew a sequence that completes the task: use the exact method")
+        routes: dict[object, Route] = {}
+        for moves, _ in points.most_common():
+            layout = {thing: self.problem.places.index(str(move.place)) for move in moves for thing in move.things}
+            probability = math.prod(float(marginals[thing, place]) for thing, place in layout.items())
+            # Runs that need the same layout differ in points only by chance, so travel breaks their tie.
+            key, route = frozenset(layout.items()), self._route(moves, probability)
+            routes[key] = min(routes.get(key, route), route, key=lambda route: route.travel)
+        return Search(list(routes.values())[:N_ROUTES], "Algorithm 1 samples, and takes things to be independent")
+
+    def _satisfied(self, move: TaskMove, truth: list[int]) -> bool:
+        return all(self.problem.places[truth[thing]] == move.place for thing in move.things)
+
+    def _runs(self) -> Iterator[list[list[TaskMove]]]:
+        """The accepting runs that repeat no state. Each step lists its moves, one for each place."""
+        paths: list[tuple[list[str], list[list[TaskMove]]]] = [([self.problem.initial], [])]
+        for _ in range(MAX_PARTIAL_RUNS):
+            if not paths:
+                return
+            states, run = paths.pop()
+            if states[-1] in self.problem.task.accepting:
+                yield run
+            steps: dict[tuple[str, frozenset[str]], list[TaskMove]] = {}
+            for move in self.moves[states[-1]]:
+                steps.setdefault((move.target, move.labels), []).append(move)
+            paths += [([*states, to], [*run, step]) for (to, _), step in steps.items() if to not in states]
+        raise InputError("the task has too many runs for Algorithm 1 to list: use the exact method")
+
+    def _route(self, moves: tuple[TaskMove, ...], probability: float) -> Route:
+        sites = [ORIGIN, *[self.problem.outset] * bool(self.problem.start), *(move.site for move in moves)]
+        stops = (move.place or self.homes.get(move.site.name, move.site.name) for move in moves if move.site != ORIGIN)
+        return Route(
+            moves,
+            [stop for stop, _ in itertools.groupby(stops)],
+            {self.problem.things[thing].name: str(move.place) for move in moves for thing in move.things},
+            probability,
+            sum(itertools.starmap(self.atlas.steps, itertools.pairwise(sites))),
+        )

@@ -1,0 +1,72 @@
+"""Reading the agent's position from an observation."""
+
+import math
+from collections.abc import Sequence
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from cgc_envs.arrays import Array, Memo, distinct_rows
+from cgc_envs.errors import InputError, check_choice
+from cgc_envs.guidance.episodes import Episodes
+from cgc_envs.guidance.problem import Problem
+
+MAX_CELLS = 200_000
+
+
+class Positions:
+    """Numbers the cells that the data showed. Any other position gets the number after the last.
+
+    Machine wrappers only append to an observation, so this also reads wrapped ones.
+    """
+
+    def __init__(self, cells: Array, key: str = "", columns: Sequence[int] = (), cell_size: float = 1.0) -> None:
+        self.cells, self.key, self.columns, self.cell_size = cells, key, list(columns), cell_size
+        self._numbers = {tuple(cell): number for number, cell in enumerate(cells.tolist())}
+        self._pick = itemgetter(*columns or [0])
+        self._located = Memo(self._number)
+
+    def _number(self, values: Any) -> int:
+        values = values if isinstance(values, tuple) else (values,)
+        return self._numbers.get(tuple(math.floor(value / self.cell_size) for value in values), len(self.cells))
+
+    def locate(self, obs: Any) -> int:
+        if not self.columns:
+            return 0
+        if self.key:
+            obs = obs[self.key]
+        flat = obs if type(obs) is np.ndarray and obs.ndim == 1 else np.ravel(obs)
+        return self._located[self._pick(flat.tolist())]
+
+    def locate_batch(self, obs: Any, size: int) -> Array:
+        if not self.columns:
+            return np.zeros(size, np.int64)
+        rows = (obs[self.key] if self.key else obs).reshape(size, -1).tolist()
+        return np.fromiter(map(self._located.__getitem__, map(self._pick, rows)), np.int64, size)
+
+
+def find_positions(problem: Problem, data: Episodes) -> tuple[Positions, Array | None]:
+    """The positions in the data, and each row's cell. Without a named position, a discrete observation is one."""
+    nowhere = Positions(np.zeros((0, 0), np.int64)), None
+    position = problem.position
+    key = position if isinstance(position, str) else ""
+    if not data.observations:
+        return nowhere
+    if position is None and (key not in data.observations or data.observations[key].dtype.kind == "f"):
+        return nowhere
+    if key:
+        check_choice("observation key", key, [name for name in data.observations if name])
+    elif key not in data.observations:
+        raise InputError(f"observations are a Dict, so `position` must name a key: {', '.join(data.observations)}")
+    values = data.observations[key]
+    columns = list(position if isinstance(position, tuple) else range(values.shape[1]))
+    if max(columns) >= values.shape[1]:
+        raise InputError(f"`position` names entry {max(columns)}, but an observation has only {values.shape[1]}")
+    values = values[:, columns]
+    if values.dtype.kind == "f" or problem.cell_size != 1:
+        values = np.floor(values.astype(float) / problem.cell_size).astype(np.int64)
+    cells, cell_of = distinct_rows(values)
+    if len(cells) > MAX_CELLS:
+        raise InputError(f"the data has over {MAX_CELLS:,} positions: name a smaller `position`, or raise `cell_size`")
+    return Positions(cells, key, columns, problem.cell_size), cell_of

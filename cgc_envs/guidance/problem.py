@@ -1,0 +1,242 @@
+"""A task, the hidden things that it needs, and the places where they may be."""
+
+import tomllib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from cgc_envs.errors import InputError, check_choice, unknown
+from cgc_envs.files import MEGABYTE, PathLike, check_version, read_text
+from cgc_envs.machines import formulas
+from cgc_envs.machines.builder import sequence_task
+from cgc_envs.machines.machine import RewardMachine
+from cgc_envs.machines.propositions import check_name
+
+VERSION = 1
+MAX_PLACES = 60
+MAX_THINGS = 60
+
+
+class Thing(NamedTuple):
+    name: str
+    steps: tuple[str, ...]
+    """The task's labels that happen where this thing is."""
+    seen: str | None = None
+    """Holds at a place exactly when the thing is still there."""
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return (self.seen, *self.steps) if self.seen else self.steps
+
+
+class Site(NamedTuple):
+    """Somewhere to head for: a place, a label at a place, or a label wherever it happens."""
+
+    label: str | None
+    place: str | None
+
+    @property
+    def name(self) -> str:
+        return self.label or self.place or "begin"
+
+    def __str__(self) -> str:
+        return f"{self.label} in {self.place}" if self.label and self.place else self.name
+
+
+ORIGIN = Site(None, None)
+"""Where episodes begin."""
+
+
+class TaskMove(NamedTuple):
+    """A way to advance the task: these labels at this place, which needs these things to be there."""
+
+    labels: frozenset[str]
+    place: str | None
+    things: tuple[int, ...]
+    target: str
+
+    @property
+    def site(self) -> Site:
+        return Site(min(self.labels, default=None), self.place)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The paper's task automaton, its random labels (`things`) and its fixed labels (`places`)."""
+
+    task: RewardMachine
+    things: tuple[Thing, ...]
+    places: tuple[str, ...] = ()
+    """Empty if they are to be found in the data."""
+    start: str | None = None
+    """Things are in place only after this label."""
+    position: tuple[int, ...] | str | None = None
+    """The entries of the observation, or its key, that give the agent's position."""
+    cell_size: float = 1.0
+    fixed: tuple[str, ...] = ()
+    """Task labels that depend on no hidden thing, where the data alone leaves that in doubt."""
+
+    def __post_init__(self) -> None:
+        if self.task.counters or not self.task.accepting:
+            raise InputError("a problem's task needs an accepting state, and may have no counters")
+        if not 0 < len(self.things) <= MAX_THINGS or len(self.places) > MAX_PLACES:
+            raise InputError(f"a problem needs 1 to {MAX_THINGS} things, and at most {MAX_PLACES} places")
+        if not isinstance(self.cell_size, int | float) or not self.cell_size > 0:
+            raise InputError(f"cell_size must be a positive number, not {self.cell_size!r}")
+        owners: dict[str, str] = {}
+        claims = [(place, f"place {number + 1}") for number, place in enumerate(self.places)]
+        claims += [(label, f"the thing {thing.name!r}") for thing in self.things for label in thing.labels]
+        claims += [(self.start, "the start")] if self.start else []
+        for label, owner in claims:
+            if owners.setdefault(check_name("label", label), owner) != owner:
+                raise InputError(f"the label {label!r} is used for both {owners[label]} and {owner}")
+        for thing in self.things:
+            if not thing.steps:
+                raise InputError(f"the thing {thing.name!r} has no `steps`")
+            for step in thing.steps:
+                if step not in self.task.propositions:
+                    known = unknown("task label", step, self.task.propositions)
+                    raise InputError(f"in the steps of {thing.name!r}: {known}")
+        for label in self.fixed:
+            check_choice("task label", label, list(self.task.propositions))
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        text = read_text(path, MEGABYTE)
+        try:
+            return cls.from_dict(tomllib.loads(text), Path(path).parent)
+        except (tomllib.TOMLDecodeError, InputError, RecursionError) as error:
+            raise InputError(f"{path}: {error}") from None
+
+    @classmethod
+    def from_dict(cls, table: dict[str, Any], folder: PathLike = ".") -> Self:
+        """From the contents of a problem file. `task` may also be a machine."""
+        keys = ("version", "task", "things", "places", "start", "position", "cell_size", "fixed")
+        table = _known_keys(table, keys, "key")
+        check_version("the problem", "problem", table.get("version", VERSION), VERSION)
+        task, things, position = table.get("task"), table.get("things"), table.get("position")
+        if isinstance(task, str):
+            task = RewardMachine.load(Path(folder) / task)
+        elif not isinstance(task, RewardMachine):
+            if not (labels := _names(task, "task")):
+                raise InputError("`task` must list labels in order, or give the path of a machine file")
+            task = sequence_task(labels)
+        if not isinstance(things, dict):
+            raise InputError("describe each hidden thing in a [things.NAME] table")
+        if isinstance(position, list) and position and all(type(entry) is int and entry >= 0 for entry in position):
+            position = tuple(position)
+        elif not isinstance(position, str | None):
+            raise InputError(f"`position` must list entries of the observation or name its key, not {position!r}")
+        parts = {name: _known_keys(thing, ("seen", "steps"), f"key of {name!r}") for name, thing in things.items()}
+        return cls(
+            task,
+            tuple(Thing(name, _names(part.get("steps"), "steps"), part.get("seen")) for name, part in parts.items()),
+            _names(table.get("places"), "places"),
+            table.get("start"),
+            position,
+            table.get("cell_size", 1.0),
+            _names(table.get("fixed"), "fixed"),
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """All but the task, in the form that `from_dict` reads."""
+        names = ("places", "start", "position", "cell_size", "fixed")
+        things = {thing.name: {"steps": thing.steps, "seen": thing.seen} for thing in self.things}
+        return {"things": things, **{name: getattr(self, name) for name in names}}
+
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        """Every label that the problem names."""
+        start = [self.start] if self.start else []
+        return tuple(dict.fromkeys([*start, *self.places, *self.owners, *self.task.propositions]))
+
+    @cached_property
+    def owners(self) -> dict[str, int]:
+        """The number of the thing that each random label belongs to."""
+        return {label: number for number, thing in enumerate(self.things) for label in thing.labels}
+
+    @property
+    def initial(self) -> str:
+        return self.task.definition.initial
+
+    @property
+    def outset(self) -> Site:
+        """Where the agent is when things come into place."""
+        return Site(self.start, None)
+
+    def advance(self, state: str, labels: frozenset[str]) -> str:
+        return str(self.task.fire(state, labels)[0])
+
+    @cached_property
+    def steps_to_accept(self) -> dict[str, int]:
+        """The fewest moves from each task state that can still be completed."""
+        sources: dict[str, list[str]] = {}
+        for state, moves in self.moves.items():
+            for target in dict.fromkeys(move.target for move in moves):
+                sources.setdefault(target, []).append(state)
+        queue = sorted(self.task.accepting)
+        steps = dict.fromkeys(queue, 0)
+        for state in queue:
+            for source in sources.get(state, ()):
+                if source not in steps:
+                    steps[source] = steps[state] + 1
+                    queue.append(source)
+        if self.initial not in steps:
+            raise InputError("the task cannot be completed: no accepting state can be reached")
+        return steps
+
+    @cached_property
+    def moves(self) -> dict[str, list[TaskMove]]:
+        """The ways out of each task state that do not fail."""
+        return {state: list(dict.fromkeys(self._moves_from(state))) for state in self.task.states}
+
+    def _moves_from(self, state: str) -> Iterator[TaskMove]:
+        places = frozenset(self.places)
+        place_matters = any(places.intersection(formulas.names_in(edge.formula)) for edge in self.task.edges[state])
+        for edge in self.task.edges[state]:
+            if edge.target == state or edge.target in self.task.failing:
+                continue
+            for place in (None, *self.places) if place_matters else (None,):
+                formula = formulas.substitute(edge.formula, {name: name == place for name in places})
+                for labels in _smallest_label_sets(formula):
+                    if self.advance(state, labels | {place} if place else labels) != edge.target:
+                        continue
+                    things = tuple(sorted({self.owners[label] for label in labels if label in self.owners}))
+                    if not things and labels and place and self.advance(state, labels) == edge.target:
+                        continue  # a fixed label that works anywhere needs no place
+                    for where in (place,) if place or not things else () if place_matters else self.places:
+                        yield TaskMove(labels, where, things, edge.target)
+
+    @cached_property
+    def sites(self) -> list[Site]:
+        """Everywhere that a plan may head for."""
+        steps = (move.site for moves in self.moves.values() for move in moves)
+        return list(dict.fromkeys([ORIGIN, self.outset, *(Site(None, place) for place in self.places), *steps]))
+
+
+def _smallest_label_sets(formula: formulas.Formula) -> list[frozenset[str]]:
+    """One label set for each alternative that the formula offers."""
+    if formulas.holds(formula, ()):
+        return [frozenset()]
+    found = [frozenset([name]) for name in formulas.names_in(formula) if formulas.holds(formula, [name])]
+    for name in formulas.names_in(formula):
+        labels = formulas.witness(formulas.all_of(name, formula))
+        if labels is not None and not any(smaller <= labels for smaller in found):
+            found.append(labels)
+    return found
+
+
+def _known_keys(table: object, keys: tuple[str, ...], kind: str) -> dict[str, Any]:
+    if not isinstance(table, dict):
+        raise InputError(f"expected a table with the keys {', '.join(keys)}, not {table!r}")
+    for key in table:
+        check_choice(kind, key.lower(), keys)
+    return {key.lower(): value for key, value in table.items()}
+
+
+def _names(value: object, key: str) -> tuple[str, ...]:
+    if not isinstance(value, list | tuple | str | None):
+        raise InputError(f"`{key}` must be a list of labels, not {value!r}")
+    return tuple(check_name("label", name) for name in ([value] if isinstance(value, str) else value or ()))

@@ -1,0 +1,73 @@
+"""A guide's findings, as text and as plain data."""
+
+from typing import Any
+
+from cgc_envs.guidance.plan_guide import PlanGuide, search_plan
+from cgc_envs.guidance.planners import SearchPlanner, simulate
+
+
+def summarise(guide: PlanGuide) -> dict[str, Any]:
+    posterior = guide.posterior
+    routes = [
+        {
+            "sequence": route.sequence,
+            "probability": route.probability,
+            "probability_interval": posterior.interval(route.layout),
+            "layout": route.layout,
+            "travel": route.travel,
+        }
+        for route in guide.routes
+    ]
+    return {
+        **routes[0],
+        "runners_up": routes[1:],
+        "posterior": dict(posterior),
+        "intervals": posterior.intervals,
+        "posterior_method": posterior.method,
+        "places": posterior.places,
+        "plan": guide.plan.kind,
+        "plan_states": len(guide.machine.states),
+        "expected_travel": _expected_travel(guide),
+        "episodes": guide.data_episodes,
+        "dropped_episodes": guide.data_episodes - len(posterior.possible),
+        "observational_steps": guide.data_steps,
+        "notes": guide.notes,
+    }
+
+
+def _expected_travel(guide: PlanGuide) -> dict[str, float]:
+    """For the plans that carry on after a miss, which the linear one does not."""
+    planner = SearchPlanner(guide.problem, guide.posterior, guide.routes[0])
+    plans = [search_plan(guide.problem, guide.posterior, guide.routes[0]), guide.plan]
+    results = {plan.kind: simulate(plan, planner, guide.atlas) for plan in plans if plan and plan.kind != "linear"}
+    return {kind: travel for kind, (success, travel) in results.items() if success}
+
+
+def describe(summary: dict[str, Any]) -> str:
+    lines = [
+        f"Where things are, from {summary['episodes']:,} episodes ({summary['observational_steps']:,} steps), "
+        "with 95% intervals:"
+    ]
+    width = max(map(len, summary["posterior"]))
+    for thing, chances in summary["posterior"].items():
+        shown = sorted(chances, key=lambda place: -chances[place])[:4] if len(chances) > 4 else chances
+        cells = [f"{place} {_with_interval(chances[place], summary['intervals'][thing][place])}" for place in shown]
+        lines.append(f"  {thing:<{width}}  " + "   ".join(cells))
+    lines += [f"Fitted as {summary['posterior_method']}.", "", f"Best sequence: {_route(summary)}"]
+    lines += [f"  runner-up:   {_route(route)}" for route in summary["runners_up"]]
+    travel = summary["expected_travel"]
+    lines += ["", f"Plan: {summary['plan']}, with {summary['plan_states']:,} states."]
+    if "search" in travel:
+        lines.append(f"Following the sequence, and searching on after a miss, takes about {travel['search']:.1f} steps.")
+    if "branching" in travel:
+        saving = f", which saves {travel['search'] - travel['branching']:.1f}" if "search" in travel else ""
+        lines.append(f"The branching plan takes about {travel['branching']:.1f}{saving}.")
+    return "\n".join(lines + summary["notes"])
+
+
+def _with_interval(value: float, interval: tuple[float, float]) -> str:
+    return f"{value:.3f} ({interval[0]:.2f}-{interval[1]:.2f})"
+
+
+def _route(route: dict[str, Any]) -> str:
+    return f"{' -> '.join(route['sequence'])}, probability {_with_interval(route['probability'], route['probability_interval'])}"

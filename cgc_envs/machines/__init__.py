@@ -1,0 +1,1 @@
+"""Reward machines: formulas, files, analysis and learning."""

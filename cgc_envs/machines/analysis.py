@@ -1,0 +1,88 @@
+"""What can be said of a machine without an environment."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from cgc_envs.errors import InputError, at_line
+from cgc_envs.machines.definition import Edge
+from cgc_envs.machines.formulas import Formula, all_of, negate, to_text, witness
+from cgc_envs.machines.machine import RewardMachine, State
+
+MAX_VALUED_STATES = 200_000
+
+
+def firing_edges(edges: list[Edge]) -> Iterator[tuple[Edge, frozenset[str] | None]]:
+    """Each edge with a label set that fires it and no earlier edge, or None if there is none."""
+    missed: list[Formula] = []
+    for edge in edges:
+        tests = (f"{name} == 0" if zero else negate(f"{name} == 0") for name, zero in edge.is_zero.items())
+        condition = all_of(edge.formula, *tests)
+        yield edge, witness(all_of(condition, *missed))
+        missed.append(negate(condition))
+
+
+def find_faults(machine: RewardMachine) -> list[str]:
+    """Edges that can never fire and states that cannot be reached. Any counter may be zero or not."""
+    source = machine.definition.source
+    faults, successors = [], {}
+    for state, edges in machine.edges.items():
+        successors[state] = set[str]()
+        for edge, labels in firing_edges(edges):
+            if labels is not None:
+                successors[state].add(edge.target)
+            elif edge.line or not any(other.line for other in edges):  # not one that a reader added
+                cause = "it is never true" if witness(edge.formula) is None else "earlier edges cover it"
+                text = f"{edge.source} -> {edge.target} : {to_text(edge.formula)}"
+                faults.append(f"{at_line(source, edge.line)}the edge `{text}` can never fire: {cause}")
+    reached = [machine.definition.initial]
+    seen = set(reached)
+    for state in reached:
+        reached += successors[state] - seen
+        seen |= successors[state]
+    written = {edge.target for edge in machine.definition.edges if edge.line}
+    added = {edge.target for edge in machine.definition.edges if written and not edge.line} - written
+    unreachable = (state for state in machine.states if state not in seen and state not in added)
+    return faults + [f"{source}: the state {state!r} cannot be reached" for state in unreachable]
+
+
+def counter_bound(machine: RewardMachine) -> int:
+    """The largest counter value that `state_values` tells apart."""
+    room = (MAX_VALUED_STATES / 10 / len(machine.states)) ** (1 / max(len(machine.counters), 1))
+    return max(1, min(int(room) // 2, 64 + max(map(abs, machine.definition.counters.values()), default=0)))
+
+
+def state_values(machine: RewardMachine, discount: float) -> dict[State, float]:
+    """The best discounted reward from each state, if any label set could be had at will.
+
+    Counters are held within `counter_bound`, and a reward function counts as 0.
+    """
+    bound = counter_bound(machine)
+    states = [machine.clip(machine.initial, bound)]
+    numbers = {states[0]: 0}
+    firing: dict[tuple[int, ...], list[Edge]] = {}
+    sources, targets, rewards = [], [], []
+    for number, state in enumerate(states):
+        name = machine.split(state)[0]
+        if name in machine.terminal:
+            continue
+        enabled = machine.enabled_edges(state)
+        key = (hash(name), *map(id, enabled))
+        if key not in firing:
+            stay = Edge(name, name, True, machine.definition.default_reward)
+            untested = [Edge(name, edge.target, edge.formula, edge.reward, {}, edge.changes) for edge in enabled]
+            firing[key] = [edge for edge, labels in firing_edges([*untested, stay]) if labels is not None]
+        for edge in firing[key]:
+            target = machine.clip(machine.follow(state, edge), bound)
+            if numbers.setdefault(target, len(states)) == len(states):
+                states.append(target)
+            sources.append(number)
+            targets.append(numbers[target])
+            rewards.append(0.0 if callable(edge.reward) else edge.reward)
+        if len(states) > MAX_VALUED_STATES:
+            raise InputError(f"the machine has over {MAX_VALUED_STATES:,} states with its counters: too many")
+    open_states, first = np.unique(sources, return_index=True)
+    values, paid, reached = np.zeros(len(states)), np.array(rewards), np.array(targets)
+    for _ in range(int(np.log(1e-9) / np.log(discount))):
+        values[open_states] = np.maximum.reduceat(paid + discount * values[reached], first)
+    return dict(zip(states, values.tolist()))

@@ -1,0 +1,160 @@
+"""The one machine class: a counting reward machine, of which the others are special cases."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+from cgc_envs.arrays import Memo
+from cgc_envs.errors import InputError, check_choice, unknown
+from cgc_envs.files import MEGABYTE, PathLike, read_text, write_text
+from cgc_envs.machines import dialects, dot, text_format
+from cgc_envs.machines.definition import Definition, Edge, RewardFunction
+from cgc_envs.machines.formulas import holds, names_in
+from cgc_envs.machines.propositions import Propositions
+
+State = str | tuple[str, tuple[int, ...]]
+"""A state's name; for a counting machine, the name and the counters' values."""
+
+DIALECTS = ("cgc", "icarte", "qrm", "neary")
+MAX_FILE_BYTES = 32 * MEGABYTE
+
+
+class RewardMachine:
+    """A reward machine, counting machine or task automaton. It never changes once built.
+
+    The first edge that matches fires. With no match the machine stays and pays `default_reward`.
+
+    >>> machine = RewardMachine.from_text("initial look \\n accepting done \\n look -> done : key; reward 1")
+    >>> machine.step(machine.initial, {"key"})
+    ('done', 1.0, True)
+    """
+
+    def __init__(self, definition: Definition) -> None:
+        definition.complete()
+        self.definition = definition
+        self.states = tuple(definition.states)
+        self.counters = tuple(definition.counters)
+        self.propositions = Propositions(definition.propositions)
+        self.accepting = frozenset(definition.accepting)
+        self.failing = frozenset(definition.failing)
+        self.terminal = self.accepting | self.failing
+        self.initial = self.join(definition.initial, tuple(definition.counters.values()))
+        groups = definition.features or {state: [state] for state in self.states}
+        self.features = tuple(groups)
+        self.feature_of = {state: number for number, group in enumerate(groups.values()) for state in group}
+        self.edges: dict[str, list[Edge]] = {state: [] for state in self.states}
+        for edge in definition.edges:
+            self.edges[edge.source].append(edge)
+        functions = (edge.reward for edge in definition.edges if callable(edge.reward))
+        self.reward_functions: tuple[RewardFunction, ...] = tuple(dict.fromkeys(functions))
+        self._steps = Memo(self._compute_step)
+
+    @classmethod
+    def load(
+        cls, path: PathLike, dialect: str | None = None, rewards: Mapping[str, RewardFunction] | None = None
+    ) -> Self:
+        """Read a file in any dialect. `rewards` supplies the functions that the file names."""
+        return cls.from_text(read_text(path, MAX_FILE_BYTES), dialect, rewards, str(path))
+
+    @classmethod
+    def from_text(
+        cls,
+        text: str,
+        dialect: str | None = None,
+        rewards: Mapping[str, RewardFunction] | None = None,
+        source: str = "machine",
+    ) -> Self:
+        dialect = dialect or dialects.detect(text)
+        check_choice("dialect", dialect, DIALECTS)
+        if dialect == "cgc":
+            return cls(text_format.read(text, source, rewards or {}))
+        return cls(dialects.read(text, source, dialect, rewards or {}))
+
+    def to_text(self) -> str:
+        return text_format.write(self.definition)
+
+    def to_dot(self) -> str:
+        return dot.write(self.definition)
+
+    def save(self, path: PathLike) -> None:
+        write_text(path, self.to_text())
+
+    def step(
+        self, state: State, labels: Iterable[str], transition: tuple[Any, Any, Any, Any] | None = None
+    ) -> tuple[State, float, bool]:
+        """Read a label set, and give `(next_state, reward, done)`. Labels that no edge names are ignored.
+
+        `transition` is `(obs, action, next_obs, info)`, which only a reward function needs.
+        """
+        next_state, reward, done = self._steps[state, frozenset((labels,) if isinstance(labels, str) else labels)]
+        if not callable(reward):
+            return next_state, reward, done
+        if transition is None:
+            raise InputError("this edge pays by a function: pass transition=(obs, action, next_obs, info)")
+        return next_state, float(reward(*transition)), done
+
+    def fire(self, state: State, labels: Iterable[str]) -> tuple[State, float | RewardFunction, bool]:
+        """Like `step`, but a reward function is returned and not called."""
+        return self._steps[state, frozenset(labels)]
+
+    def _compute_step(self, key: tuple[State, frozenset[str]]) -> tuple[State, float | RewardFunction, bool]:
+        state, labels = key
+        name = self.split(state)[0]
+        if name not in self.edges:
+            raise InputError(unknown("state", name, self.states))
+        if name in self.terminal:
+            return state, 0.0, True
+        for edge in self.enabled_edges(state):
+            if holds(edge.formula, labels):
+                return self.follow(state, edge), edge.reward, edge.target in self.terminal
+        return state, self.definition.default_reward, False
+
+    def enabled_edges(self, state: State) -> list[Edge]:
+        """The state's edges whose counter tests pass."""
+        name, values = self.split(state)
+        if not values:
+            return self.edges[name]
+        is_zero = {counter: value == 0 for counter, value in zip(self.counters, values)}
+        return [edge for edge in self.edges[name] if edge.is_zero.items() <= is_zero.items()]
+
+    def follow(self, state: State, edge: Edge) -> State:
+        values = zip(self.counters, self.split(state)[1])
+        return self.join(edge.target, tuple(value + edge.changes.get(counter, 0) for counter, value in values))
+
+    def clip(self, state: State, bound: int) -> State:
+        """The state with its counters held within ±`bound`."""
+        name, values = self.split(state)
+        return self.join(name, tuple(max(-bound, min(bound, value)) for value in values))
+
+    @staticmethod
+    def join(name: str, counters: tuple[int, ...]) -> State:
+        return (name, counters) if counters else name
+
+    @staticmethod
+    def split(state: State) -> tuple[str, tuple[int, ...]]:
+        return state if isinstance(state, tuple) else (state, ())
+
+    def check_labels(self, available: Iterable[str]) -> None:
+        """Raise if an edge names a proposition that the environment never reports."""
+        known = dict.fromkeys(available)
+        if known.keys() >= self.propositions.bits.keys():
+            return
+        for edge in self.definition.edges:
+            for name in names_in(edge.formula):
+                if name not in known:
+                    raise self.definition.error(edge.line, unknown("proposition", name, known))
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, RewardMachine) and self.definition == other.definition)
+
+    def __hash__(self) -> int:
+        return hash(self.states)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.definition,)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # immutable, and Gymnasium copies every wrapper's arguments
+
+    def __repr__(self) -> str:
+        counters = f", {len(self.counters)} counters" if self.counters else ""
+        return f"<RewardMachine: {len(self.states)} states, {len(self.definition.edges)} edges{counters}>"

@@ -1,0 +1,117 @@
+"""A machine as lookup tables that fill in as it runs.
+
+Each state, with its counters, gets a number when first met, and each (number, label mask) is worked out
+once. So no hot loop knows about formulas or counters, and nothing is tabulated over all label sets.
+"""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from cgc_envs.arrays import Array, Memo, with_room
+from cgc_envs.machines.definition import RewardFunction
+from cgc_envs.machines.machine import RewardMachine, State
+from cgc_envs.machines.propositions import Propositions
+
+MAX_REMEMBERED_MOVES = 500_000
+
+
+class Move(NamedTuple):
+    target: int
+    reward: float
+    done: bool
+    accepted: bool
+    function: RewardFunction | None
+    number: int
+
+
+class MachineTable:
+    """Without counters, a state's number is its place in `machine.states`."""
+
+    def __init__(self, machine: RewardMachine, propositions: Propositions | None = None) -> None:
+        self.machine = machine
+        self.propositions = machine.propositions if propositions is None else propositions
+        machine.check_labels(self.propositions)
+        self.states: list[State] = []
+        self.moves: list[Memo[int, Move]] = []
+        self._numbers: dict[State, int] = {}
+        self._distinct_moves: dict[tuple[int, float | RewardFunction], Move] = {}
+        self._remembered = 0
+        self._name_numbers = {name: number for number, name in enumerate(machine.states)}
+        # By state number:
+        self.names, self.features = np.zeros(0, np.int64), np.zeros(0, np.int64)  # indices into the machine's
+        self.counters = np.zeros((0, len(machine.counters)), np.int64)
+        self.terminal, self.accepting = np.zeros(0, bool), np.zeros(0, bool)
+        # By move number; `functions` indexes `machine.reward_functions`, or is -1:
+        self.targets, self.rewards, self.functions = np.zeros(0, np.int64), np.zeros(0), np.zeros(0, np.int64)
+        for name in machine.states:
+            self.number(machine.join(name, machine.split(machine.initial)[1]))
+        self.initial = self.number(machine.initial)
+
+    def number(self, state: State) -> int:
+        if (number := self._numbers.get(state)) is not None:
+            return number
+        number = self._numbers[state] = len(self.states)
+        self.states.append(state)
+        self.moves.append(Memo(partial(self._work_out, number)))
+        name, counters = self.machine.split(state)
+        columns = (self.names, self.features, self.counters, self.terminal, self.accepting)
+        self.names, self.features, self.counters, self.terminal, self.accepting = (
+            with_room(column, number + 1) for column in columns
+        )
+        self.names[number] = self._name_numbers[name]
+        self.features[number], self.counters[number] = self.machine.feature_of[name], counters
+        self.terminal[number] = name in self.machine.terminal
+        self.accepting[number] = name in self.machine.accepting
+        return number
+
+    def start(self, *label_masks: int) -> int:
+        """The state after the labels at reset. That step pays nothing, and a move to an ending is ignored."""
+        state = self.initial
+        for labels in label_masks:
+            move = self.moves[state][labels]
+            state = state if move.done else move.target
+        return state
+
+    def read(self, state: int, label_masks: Iterable[int]) -> int:
+        """The state after several label sets, as when the agents of a team move in turn."""
+        for labels in label_masks:
+            state = self.moves[state][labels].target
+        return state
+
+    def alternatives(self, number: int) -> list[int]:
+        """Every state that is not terminal, with the same counters: where counterfactual steps begin."""
+        machine = self.machine
+        counters = machine.split(self.states[number])[1]
+        return [self.number(machine.join(name, counters)) for name in machine.states if name not in machine.terminal]
+
+    def step(self, states: Array, labels: Array) -> Array:
+        """The move numbers for a batch, which index `targets`, `rewards` and `functions`."""
+        moves = self.moves
+        return np.array([moves[state][mask][5] for state, mask in zip(states.tolist(), labels.tolist())], np.int64)
+
+    def rewards_with(self, moves: Array, paid: Array) -> Array:
+        """The moves' rewards, where row i of `paid` holds what each reward function pays for move i."""
+        functions = self.functions[moves]
+        return np.where(functions >= 0, paid[np.arange(len(moves)), functions], self.rewards[moves])
+
+    def _work_out(self, number: int, labels: int) -> Move:
+        self._remembered += 1
+        if self._remembered % MAX_REMEMBERED_MOVES == 0:
+            for row in self.moves:
+                row.clear()
+        state, reward, done = self.machine.fire(self.states[number], self.propositions.names(labels))
+        target = self.number(state)
+        if (move := self._distinct_moves.get((target, reward))) is None:
+            index = len(self._distinct_moves)
+            function, constant = (reward, 0.0) if callable(reward) else (None, reward)
+            move = Move(target, constant, done, bool(self.accepting[target]), function, index)
+            self._distinct_moves[target, reward] = move
+            self.targets, self.rewards, self.functions = (
+                with_room(array, index + 1) for array in (self.targets, self.rewards, self.functions)
+            )
+            self.targets[index], self.rewards[index] = target, constant
+            self.functions[index] = -1 if function is None else self.machine.reward_functions.index(function)
+        return move

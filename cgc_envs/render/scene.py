@@ -1,0 +1,16 @@
+"""One moment of an episode, as every kind of rendering needs it."""
+
+from typing import NamedTuple
+
+from cgc_envs.render.caption import Caption
+from cgc_envs.worlds.grid import Cell
+from cgc_envs.worlds.world import Sprite
+
+
+class Scene(NamedTuple):
+    agents: tuple[Cell, ...]
+    sprites: tuple[Sprite, ...]
+    rooms_in_view: frozenset[str]
+    labels: tuple[str, ...]
+    caption: Caption
+    step: int

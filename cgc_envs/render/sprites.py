@@ -1,0 +1,161 @@
+"""The shapes of things, drawn large on a 100 × 100 grid and then scaled down smoothly."""
+
+from collections.abc import Callable
+
+from cgc_envs.render.canvas import pygame, write
+from cgc_envs.render.palette import AGENTS, INK, NUMBERED, WHITE, Colour, blend
+
+SCALE = 2
+WOOD, LEAF, RED = (140, 96, 60), (46, 140, 70), (214, 40, 48)
+
+
+class Pen:
+    """Draws outlined shapes."""
+
+    def __init__(self) -> None:
+        self.surface = pygame.Surface((100 * SCALE, 100 * SCALE), pygame.SRCALPHA)
+
+    def disc(self, colour: Colour, x: float, y: float, radius: float, outline: float = 3) -> None:
+        for shade, size in ((INK, radius + outline), (colour, radius)):
+            pygame.draw.circle(self.surface, shade, (x * SCALE, y * SCALE), size * SCALE)
+
+    def box(self, colour: Colour, x: int, y: int, width: int, height: int, corner: int = 4, outline: int = 3) -> None:
+        for shade, margin in ((INK, outline), (colour, 0)):
+            rect = [SCALE * value for value in (x - margin, y - margin, width + 2 * margin, height + 2 * margin)]
+            pygame.draw.rect(self.surface, shade, rect, border_radius=(corner + margin) * SCALE)
+
+    def shape(self, colour: Colour, *coordinates: int) -> None:
+        points = [(x * SCALE, y * SCALE) for x, y in zip(coordinates[::2], coordinates[1::2])]
+        pygame.draw.polygon(self.surface, colour, points)
+
+    def text(self, text: str, x: int, y: int, size: int, colour: Colour = INK) -> None:
+        letters = write(text, size * SCALE, colour)
+        self.surface.blit(letters, letters.get_rect(center=(x * SCALE, y * SCALE)))
+
+
+def _tint(text: str) -> Colour:
+    return NUMBERED.get(text, NUMBERED["1"])
+
+
+def _agent(pen: Pen, text: str) -> None:
+    pen.disc(AGENTS[int(text)], 50, 50, 36, 4)
+    for x in (37, 63):
+        pen.disc(WHITE, x, 44, 10, 0)
+        pen.disc(INK, x, 46, 5, 0)
+    pen.box(WHITE, 40, 65, 20, 5, 2, 0)
+
+
+def _key(pen: Pen, text: str) -> None:
+    for x, y, width, height in ((66, 52, 7, 16), (81, 52, 7, 20), (44, 44, 46, 12)):
+        pen.box(_tint(text), x, y, width, height, 2)
+    pen.disc(_tint(text), 29, 50, 22)
+    if text:
+        pen.text(text, 29, 52, 52)
+    else:
+        pen.disc(INK, 27, 50, 6, 0)
+
+
+def _door(pen: Pen, text: str) -> None:
+    pen.box(WOOD, 4, 4, 92, 92, 6)
+    for x in (33, 64):
+        pen.box(blend(WOOD, INK, 0.35), x, 4, 3, 92, 0, 0)
+    pen.disc((226, 200, 140), 82, 52, 5, 2)
+
+
+def _open_door(pen: Pen, text: str) -> None:
+    for x in (2, 88):
+        pen.box(_tint(text) if text else WOOD, x, 4, 10, 92, 2, 2)
+
+
+def _lock(pen: Pen, text: str) -> None:
+    pen.box((215, 220, 228), 32, 16, 36, 44, 17)
+    pen.box(WOOD, 43, 27, 14, 26, 7)
+    pen.box(_tint(text), 24, 44, 52, 42, 6)
+    pen.text(text or "•", 50, 67, 52)
+
+
+def _apple(pen: Pen, text: str) -> None:
+    pen.box(WOOD, 47, 12, 6, 22, 2, 2)
+    for outline in (3, 0):
+        for x in (39, 61):
+            pen.disc(RED, x, 58, 27, outline)
+    pen.shape(LEAF, 54, 26, 62, 10, 82, 8, 74, 24)
+    pen.disc(blend(RED, WHITE, 0.6), 31, 48, 6, 0)
+
+
+def _button(pen: Pen, text: str, colour: Colour = RED) -> None:
+    pen.box((120, 126, 142), 12, 12, 76, 76, 14)
+    pen.disc(colour, 50, 50, 25)
+    pen.disc(blend(colour, WHITE, 0.5), 42, 41, 6, 0)
+
+
+def _cookie(pen: Pen, text: str) -> None:
+    pen.disc((214, 160, 92), 50, 50, 34)
+    for x, y in ((38, 35), (62, 40), (46, 56), (32, 60), (62, 66)):
+        pen.disc((84, 52, 36), x, y, 5, 0)
+
+
+def _flag(pen: Pen, text: str) -> None:
+    pen.shape(RED, 32, 12, 86, 33, 32, 54)
+    pen.box(WHITE, 26, 10, 6, 78, 2)
+
+
+def _plant(pen: Pen, text: str) -> None:
+    for x, y in ((32, 42), (68, 42), (50, 28)):
+        pen.disc(LEAF, x, y, 17)
+    pen.box((196, 104, 66), 33, 58, 34, 30, 5)
+
+
+def _coffee(pen: Pen, text: str) -> None:
+    pen.disc(WHITE, 71, 55, 14)
+    pen.disc(INK, 73, 55, 6, 0)
+    pen.box(WHITE, 20, 30, 48, 52, 10)
+    pen.box((104, 64, 40), 25, 35, 38, 12, 5, 0)
+
+
+def _mail(pen: Pen, text: str) -> None:
+    pen.box(WHITE, 14, 26, 72, 50)
+    pen.shape(INK, 14, 28, 50, 60, 86, 28)
+    pen.shape((226, 232, 244), 18, 27, 50, 55, 82, 27)
+    pen.disc(RED, 50, 55, 6, 0)
+
+
+def _office(pen: Pen, text: str) -> None:
+    pen.box((120, 126, 142), 44, 56, 12, 18, 0)
+    pen.box((110, 180, 250), 20, 18, 60, 40, 4, 5)
+    pen.box(WOOD, 10, 74, 80, 12, 2)
+
+
+def _airport(pen: Pen, text: str) -> None:
+    pen.shape(WHITE, 50, 8, 56, 18, 56, 38, 90, 58, 90, 66, 56, 56, 55, 76, 66, 86, 66, 91, 50, 87,
+              34, 91, 34, 86, 45, 76, 44, 56, 10, 66, 10, 58, 44, 38, 44, 18)  # fmt: skip
+    pen.text(text, 14, 16, 30)
+
+
+def _traveller(pen: Pen, text: str) -> None:
+    x = 20 if text == "1" else 80  # side by side, as both may wait at one airport
+    pen.box(_tint(text), x - 13, 62, 26, 32, 9, 2)
+    pen.disc((250, 214, 180), x, 52, 10, 2)
+    pen.text(text, x, 80, 32)
+
+
+def _letter(pen: Pen, text: str) -> None:
+    pen.box({"A": (255, 196, 20), "B": (134, 203, 146)}.get(text, (132, 174, 235)), 14, 14, 72, 72, 14)
+    pen.text(text[:2], 50, 53, 76)
+
+
+SHAPES: dict[str, Callable[[Pen, str], None]] = {
+    "agent": _agent, "key": _key, "door": _door, "open door": _open_door, "lock": _lock, "apple": _apple,
+    "button": _button, "pressed": lambda pen, text: _button(pen, text, (70, 190, 100)), "cookie": _cookie,
+    "flag": _flag, "plant": _plant, "coffee": _coffee, "mail": _mail, "office": _office, "airport": _airport,
+    "traveller": _traveller,
+}  # fmt: skip
+
+
+def draw_sprite(kind: str, text: str, size: int) -> pygame.Surface:
+    pen = Pen()
+    if kind in SHAPES:
+        SHAPES[kind](pen, text)
+    else:
+        _letter(pen, text or kind)
+    return pygame.transform.smoothscale(pen.surface, (size, size))

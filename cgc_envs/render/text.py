@@ -1,0 +1,28 @@
+"""The `ansi` render mode."""
+
+from cgc_envs.render.scene import Scene
+from cgc_envs.worlds.grid import Grid
+
+GLYPHS = {
+    "apple": "a", "button": "P", "pressed": "p", "door": "D", "open door": "/", "lock": "L", "cookie": "o",
+    "flag": "G", "plant": "*", "coffee": "C", "mail": "M", "office": "O", "airport": "+", "traveller": "T",
+}  # fmt: skip
+
+
+def draw_text(grid: Grid, scene: Scene) -> str:
+    glyphs = dict.fromkeys(grid.rooms, ".")
+    for sprite in scene.sprites:
+        glyphs[sprite.cell] = GLYPHS.get(sprite.kind) or (sprite.text or sprite.kind)[0]
+    for number, cell in enumerate(scene.agents):
+        glyphs[cell] = "@" if len(scene.agents) == 1 else "@&%$=~^?"[number]
+    lines = []
+    columns = range(grid.shape[1])
+    for row in range(grid.shape[0]):
+        gaps = ["|" if ((row, column), (row, column + 1)) in grid.thin_walls else " " for column in columns]
+        lines.append("".join(glyphs.get((row, column), "#") + gaps[column] * bool(grid.thin_walls) for column in columns))
+        below = "".join("- " if ((row, column), (row + 1, column)) in grid.thin_walls else "  " for column in columns)
+        lines += [below] if below.strip() else []
+    lines.append(f"step {scene.step}: {' '.join(scene.labels)}")
+    if scene.caption.lines:
+        lines.append(f"{scene.caption.heading.lower()}: {' | '.join(scene.caption.lines)}")
+    return "\n".join(line.rstrip() for line in lines) + "\n"

@@ -1,0 +1,56 @@
+"""A window that shows frames and reads the arrow keys."""
+
+import os
+
+from cgc_envs.arrays import Array
+from cgc_envs.render.canvas import pygame
+from cgc_envs.worlds.grid import Action
+
+ARROWS = {pygame.K_UP: Action.UP, pygame.K_RIGHT: Action.RIGHT, pygame.K_DOWN: Action.DOWN, pygame.K_LEFT: Action.LEFT}
+
+
+class Window:
+    def __init__(self, title: str, frames_per_second: int) -> None:
+        pygame.display.init()  # pygame.init() would also start audio
+        pygame.display.set_caption(title)
+        self._clock, self._rate = pygame.time.Clock(), frames_per_second
+        self.is_open = True
+
+    @property
+    def is_invisible(self) -> bool:
+        """Whether SDL found no screen, and was not asked to do without one."""
+        return pygame.display.get_driver() in ("dummy", "offscreen") and "SDL_VIDEODRIVER" not in os.environ
+
+    def show(self, frame: Array, wait: bool = True) -> None:
+        if not self.is_open:
+            return
+        pygame.display.init()  # another environment may have closed its window
+        size = (frame.shape[1], frame.shape[0])
+        screen = pygame.display.get_surface()
+        if screen is None or screen.get_size() != size:
+            screen = pygame.display.set_mode(size)
+        screen.blit(pygame.image.frombuffer(frame.tobytes(), size, "RGB"), (0, 0))
+        pygame.display.flip()
+        if wait:
+            self._clock.tick(self._rate)
+            if any(map(_asks_to_close, pygame.event.get())):
+                self.close()
+
+    def next_action(self) -> Action | None:
+        """Wait for an arrow key. None means that the window was closed."""
+        pygame.key.set_repeat(220, 110)
+        while True:
+            event = pygame.event.wait(200)  # with a timeout, so that Ctrl-C gets through
+            if _asks_to_close(event):
+                return None
+            if event.type == pygame.KEYDOWN and event.key in ARROWS:
+                return ARROWS[event.key]
+            pygame.display.flip()
+
+    def close(self) -> None:
+        self.is_open = False
+        pygame.display.quit()
+
+
+def _asks_to_close(event: pygame.event.Event) -> bool:
+    return event.type == pygame.QUIT or (event.type == pygame.KEYDOWN and event.key in (pygame.K_ESCAPE, pygame.K_q))

@@ -1,0 +1,145 @@
+"""Appending a machine's feature and counters to an observation, in a form that suits its space.
+
+| Inner space                  | Outer space                       | Appended                   |
+|------------------------------|-----------------------------------|----------------------------|
+| Discrete, MultiDiscrete      | MultiDiscrete                     | the feature's index        |
+| the same, with counters      | integer Box                       | the index, then counters   |
+| Box up to 2-D, MultiBinary   | flat float Box                    | one-hot, then counters     |
+| Dict                         | Dict with a "machine" key added   | one-hot, then counters     |
+| an image, or anything else   | Dict of "observation", "machine"  | one-hot, then counters     |
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from gymnasium import spaces
+
+from cgc_envs.arrays import Array
+from cgc_envs.errors import InputError
+from cgc_envs.machines.definition import MAX_COUNTER
+from cgc_envs.machines.machine import RewardMachine
+from cgc_envs.machines.table import MachineTable
+
+KEY = "machine"
+
+
+@dataclass(frozen=True)
+class Suffix:
+    """The appended part, which a learner can find from the outer space alone."""
+
+    n_features: int
+    n_counters: int
+    one_hot: bool
+    key: str | None
+
+    @classmethod
+    def within(cls, space: spaces.Space[Any], machine: RewardMachine) -> Self:
+        sizes = len(machine.features), len(machine.counters)
+        if isinstance(space, spaces.Dict):
+            key = max((key for key in space if key.rstrip("_") == KEY), default=KEY)
+            suffix, part = cls(*sizes, True, key), space.spaces.get(key)
+        else:
+            suffix, part = cls(*sizes, np.issubdtype(space.dtype, np.floating), None), space
+        if part is None or len(part.shape or ()) != 1 or (part.shape or (0,))[0] < suffix.width:
+            raise InputError(f"the observation space {space} does not end with the state of {machine}")
+        return suffix
+
+    @property
+    def width(self) -> int:
+        return (self.n_features if self.one_hot else 1) + self.n_counters
+
+    def encode(self, features: Array, counters: Array | None = None) -> Array:
+        rows = np.zeros((len(features), self.width), np.float32 if self.one_hot else np.int64)
+        if self.one_hot:
+            rows[np.arange(len(features)), features] = 1
+        else:
+            rows[:, 0] = features
+        if self.n_counters:
+            rows[:, -self.n_counters :] = counters
+        return rows
+
+    def of_states(self, table: MachineTable, states: Any) -> Array:
+        if self.width == 1 and not self.one_hot:
+            return np.asarray(table.features[states, None])
+        return self.encode(table.features[states], table.counters[states])
+
+    def view(self, obs: Any) -> Any:
+        """The suffix of each observation in a batch. Writing to it changes the batch."""
+        return obs[self.key] if self.key else obs[..., -self.width :]
+
+
+class Encoding:
+    def __init__(self, inner: spaces.Space[Any], n_features: int, counter_lows: Sequence[int] = ()) -> None:
+        self.inner = inner
+        discrete = isinstance(inner, spaces.Discrete | spaces.MultiDiscrete)
+        flat = discrete or (isinstance(inner, spaces.Box | spaces.MultiBinary) and len(inner.shape) < 3)
+        key = KEY
+        while isinstance(inner, spaces.Dict) and key in inner.spaces:
+            key += "_"
+        self.suffix = Suffix(n_features, len(counter_lows), not discrete, None if flat else key)
+        self._size = int(np.prod(inner.shape or ())) if flat else 0
+        self._front, self._is_matrix = slice(self._size), flat and len(inner.shape or ()) > 1
+        self.space = self._outer_space(counter_lows)
+        self._dtype = self.space.dtype or np.float32
+
+    @classmethod
+    def for_machine(cls, inner: spaces.Space[Any], machine: RewardMachine) -> Self:
+        lows = []
+        for counter, start in machine.definition.counters.items():
+            falls = (edge for edge in machine.definition.edges if edge.changes.get(counter, 0) < 0)
+            guarded = all(edge.changes[counter] == -1 and edge.is_zero.get(counter) is False for edge in falls)
+            lows.append(0 if guarded and start >= 0 else -MAX_COUNTER)
+        return cls(inner, len(machine.features), lows)
+
+    def _outer_space(self, counter_lows: Sequence[int]) -> spaces.Space[Any]:
+        inner, suffix = self.inner, self.suffix
+        tops = [1] * suffix.n_features if suffix.one_hot else [suffix.n_features - 1]
+        low, high = np.array([0] * len(tops) + list(counter_lows)), np.array(tops + [MAX_COUNTER] * suffix.n_counters)
+        if suffix.key:
+            own = spaces.Box(low.astype(np.float32), high.astype(np.float32))
+            return spaces.Dict({**(inner.spaces if isinstance(inner, spaces.Dict) else {"observation": inner}), suffix.key: own})
+        if isinstance(inner, spaces.Discrete | spaces.MultiDiscrete):
+            sizes = inner.n if isinstance(inner, spaces.Discrete) else inner.nvec
+            low, high = np.append(inner.start, low), np.append(np.add(inner.start, sizes, dtype=np.int64) - 1, high)
+            return spaces.Box(low, high, dtype=np.int64) if suffix.n_counters else spaces.MultiDiscrete(high - low + 1, start=low)
+        box = spaces.flatten_space(inner)
+        assert isinstance(box, spaces.Box)
+        dtype: Any = np.result_type(box.dtype, np.float32)
+        return spaces.Box(np.append(box.low, low).astype(dtype), np.append(box.high, high).astype(dtype), dtype=dtype)
+
+    def template(self, suffix: Array) -> Array:
+        """An outer observation that lacks only its inner part."""
+        return np.concatenate([np.zeros(self._size), suffix]).astype(self._dtype)
+
+    def join(self, obs: Any, template: Array) -> Any:
+        outer = template.copy()
+        if self._size:
+            outer[self._front] = np.ravel(obs) if self._is_matrix else obs
+            return outer
+        return self._as_dict(obs, outer)
+
+    def join_batch(self, obs: Any, suffixes: Array) -> Any:
+        if self._size:
+            return np.concatenate([obs.reshape(len(suffixes), -1), suffixes], axis=1, dtype=self._dtype)
+        return self._as_dict(obs, suffixes)
+
+    def repeat(self, obs: Any, suffixes: Array) -> Any:
+        """One inner observation under each of many suffixes."""
+        if not self._size:
+            return [self._as_dict(obs, suffix) for suffix in suffixes.copy()]
+        outer = np.empty((len(suffixes), self._size + self.suffix.width), self._dtype)
+        outer[:, self._front], outer[:, self._size :] = np.ravel(obs), suffixes
+        return outer
+
+    def _as_dict(self, obs: Any, suffix: Array) -> dict[Any, Any]:
+        return {**(obs if isinstance(self.inner, spaces.Dict) else {"observation": obs}), self.suffix.key: suffix}
+
+    def strip(self, outer: Any) -> Any:
+        """The inner observation again."""
+        if isinstance(self.inner, spaces.Dict):
+            return {key: outer[key] for key in self.inner.spaces}
+        if not self._size:
+            return outer["observation"]
+        return np.array(outer[self._front], self.inner.dtype).reshape(self.inner.shape or ())[()]
