@@ -1,0 +1,33 @@
+"""Agents, runs and experiments. Everything loads on first use, since torch is slow to import."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from cgc_sb3.agents.double_dqn import DoubleDQN
+    from cgc_sb3.agents.dqrm import DQRM
+    from cgc_sb3.agents.replay import CounterfactualReplayBuffer
+    from cgc_sb3.agents.tabular import QLearning
+    from cgc_sb3.runs.evaluation import evaluate
+    from cgc_sb3.runs.training import train
+    from cgc_sb3.vec_env import make_vec_env, team_vec_env
+
+_HOMES = {
+    "CounterfactualReplayBuffer": "agents.replay",
+    "DQRM": "agents.dqrm",
+    "DoubleDQN": "agents.double_dqn",
+    "QLearning": "agents.tabular",
+    "evaluate": "runs.evaluation",
+    "make_vec_env": "vec_env",
+    "team_vec_env": "vec_env",
+    "train": "runs.training",
+}
+__all__ = [
+    "DQRM", "CounterfactualReplayBuffer", "DoubleDQN", "QLearning", "evaluate", "make_vec_env", "team_vec_env", "train",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'cgc_sb3' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"cgc_sb3.{_HOMES[name]}"), name)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 
-from cgc_envs.errors import InputError, check_choice, unknown
+from cgc_envs.errors import InputError, check_choice, check_count, unknown
 
 if TYPE_CHECKING:
     from cgc_envs.machines.machine import RewardMachine
@@ -68,7 +68,14 @@ def build_world(
 
 
 def world_of(id: str, **arguments: Any) -> "tuple[World[Any], RewardMachine | None]":
-    return build_world(**{**gym.spec(full_id(id)).kwargs, **arguments})
+    """`build_world` for an ID and the arguments that `gym.make` would get."""
+    if "max_episode_steps" in arguments:
+        check_count("max_episode_steps", arguments.pop("max_episode_steps"))
+    # Only the registry names the class, so that no stored argument can have a module imported.
+    registered = gym.spec(full_id(id)).kwargs
+    if "world" in arguments:
+        raise InputError("unknown argument 'world'")
+    return build_world(**{**registered, **arguments})
 
 
 def task_machine(id: str, **arguments: Any) -> "RewardMachine":

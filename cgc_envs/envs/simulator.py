@@ -13,6 +13,7 @@ from cgc_envs.errors import InputError, check_choice
 from cgc_envs.render.display import FRAMES_PER_SECOND, RENDER_MODES, Display
 from cgc_envs.worlds.tables import SUCCESS, Tables, compile_world
 from cgc_envs.worlds.world import World
+from cgc_envs.wrappers.encoding import categorical_space
 
 METADATA = {"render_modes": list(RENDER_MODES), "render_fps": FRAMES_PER_SECOND}
 DRAWS_AT_ONCE = 128
@@ -47,7 +48,7 @@ class Simulator:
         self._starts = tables.start_states.tolist(), tables.start_cumulative
 
     def spaces(self) -> tuple[spaces.MultiDiscrete, spaces.Discrete[np.int64]]:
-        return spaces.MultiDiscrete(list(self.world.observation_sizes)), spaces.Discrete(self.world.n_actions)
+        return categorical_space(self.world.observation_sizes), spaces.Discrete(self.world.n_actions)
 
     def _view(self, state: int) -> tuple[Array, int]:
         """A state's observation, and its labels when nothing happens."""

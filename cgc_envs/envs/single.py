@@ -23,7 +23,7 @@ class WorldEnv(gym.Env[Array, Any]):
     def __init__(self, world: World[Any], render_mode: str | None = None) -> None:
         self.world, self.render_mode = world, render_mode
         self._simulator = simulator = Simulator(world)
-        self.propositions = simulator.tables.propositions
+        self.tables, self.propositions = simulator.tables, simulator.tables.propositions
         self.observation_space, self.action_space = simulator.spaces()
         self.displays = make_displays(world, simulator.tables, render_mode)
         self._first, self._cumulative, self._outcomes = simulator.first, simulator.cumulative, simulator.outcomes

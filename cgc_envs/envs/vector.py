@@ -19,7 +19,7 @@ from cgc_envs.worlds.product import cross_product
 from cgc_envs.worlds.tables import compile_world
 from cgc_envs.worlds.world import World
 from cgc_envs.wrappers.autoreset import VectorStep, final_entries, merge_infos
-from cgc_envs.wrappers.encoding import Encoding
+from cgc_envs.wrappers.encoding import Encoding, categorical_space
 from cgc_envs.wrappers.lookup import narrate
 
 MAX_ENVS = 10_000_000
@@ -44,7 +44,7 @@ class WorldVectorEnv(gym.vector.VectorEnv[Array, Any, Array]):
         self._mode = AutoresetMode(autoreset_mode)
         self.metadata = {**METADATA, "autoreset_mode": self._mode, "supports_reset_mask": True}
         tables = compile_world(world)
-        self.single_observation_space = spaces.MultiDiscrete(list(world.observation_sizes))
+        self.single_observation_space = categorical_space(world.observation_sizes)
         self.displays = make_displays(world, tables, render_mode, 1 if render_mode == "human" else num_envs)
         self.machine = task
         if task is not None:

@@ -33,6 +33,7 @@ class LetterWorld(World[bool]):
     start = (1, 3)
     propositions = ("A", "B", "C")
     observation_sizes = (2, 3, 7)
+    hides_state = False
     pays_by_machine = True
 
     def __init__(self, slip: float = 0.0) -> None:

@@ -40,6 +40,7 @@ class Office(World[None]):
     start = (7, 2)
     propositions = ("a", "b", "c", "d", "mail", "coffee", "office", "plant")
     observation_sizes = (9, 12)
+    hides_state = False
     pays_by_machine = True
 
     def __init__(self, slip: float = 0.0) -> None:

@@ -36,6 +36,8 @@ class World(ABC, Generic[Shared]):
     observation_sizes: Sequence[int]
     n_actions = 4
     slip = 0.0
+    hides_state = True
+    """False if the observation tells the whole state, which makes every counterfactual step exact."""
     pays_by_machine = False
     """Whether the ID gives the cross product with the task, because the world itself pays nothing."""
 

@@ -1,5 +1,6 @@
 """The base of our vector wrappers, which tells real steps from resets in each autoreset mode."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -137,9 +138,21 @@ def merge_infos(mask: Array, chosen: Info, otherwise: Info) -> Info:
     return merged
 
 
-def info_of_row(info: Info, row: int) -> Info:
-    return {
-        key: info_of_row(value, row) if isinstance(value, dict) else value[row]
-        for key, value in info.items()
-        if "_" + key in info and info["_" + key][row]
-    }
+def infos_by_row(info: Info, size: int, rows: Sequence[int] | None = None) -> list[Info]:
+    """A vector info as one plain dict for each of the `rows`, or for all."""
+    keys, columns, gaps = [], [], []
+    for key, value in info.items():
+        if (present := info.get("_" + key)) is None:
+            continue
+        keys.append(key)
+        columns.append(infos_by_row(value, size) if isinstance(value, dict) else value.tolist() if value.ndim == 1 else value)
+        if b"\0" in present.tobytes():  # much quicker than .all() on a few rows
+            gaps.append((key, present.tolist()))
+    rows = range(size) if rows is None else rows
+    values = list(zip(*columns)) or [()] * size
+    entries = [dict(zip(keys, values[row])) for row in rows]
+    for key, present in gaps:
+        for row, entry in zip(rows, entries):
+            if not present[row]:
+                del entry[key]
+    return entries

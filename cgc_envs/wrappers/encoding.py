@@ -25,6 +25,23 @@ from cgc_envs.machines.table import MachineTable
 KEY = "machine"
 
 
+class _Sizes(np.ndarray[Any, Any]):
+    """Iterates as Python integers. SB3 sums a space's sizes, and torch's LSTM refuses a NumPy integer."""
+
+    def __iter__(self) -> Any:
+        return iter(self.tolist())
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return np.asarray(array)[()]
+
+
+def categorical_space(sizes: Any, start: Any = None) -> spaces.MultiDiscrete:
+    """A MultiDiscrete that RecurrentPPO also accepts."""
+    space = spaces.MultiDiscrete(np.array(sizes), start=start)
+    space.nvec = space.nvec.view(_Sizes)
+    return space
+
+
 @dataclass(frozen=True)
 class Suffix:
     """The appended part, which a learner can find from the outer space alone."""
@@ -35,15 +52,15 @@ class Suffix:
     key: str | None
 
     @classmethod
-    def within(cls, space: spaces.Space[Any], machine: RewardMachine) -> Self:
-        sizes = len(machine.features), len(machine.counters)
+    def within(cls, space: spaces.Space[Any], n_features: int, n_counters: int) -> Self:
+        sizes = n_features, n_counters
         if isinstance(space, spaces.Dict):
             key = max((key for key in space if key.rstrip("_") == KEY), default=KEY)
             suffix, part = cls(*sizes, True, key), space.spaces.get(key)
         else:
             suffix, part = cls(*sizes, np.issubdtype(space.dtype, np.floating), None), space
         if part is None or len(part.shape or ()) != 1 or (part.shape or (0,))[0] < suffix.width:
-            raise InputError(f"the observation space {space} does not end with the state of {machine}")
+            raise InputError(f"the observation space {space} does not end with the state of this machine")
         return suffix
 
     @property
@@ -103,7 +120,7 @@ class Encoding:
         if isinstance(inner, spaces.Discrete | spaces.MultiDiscrete):
             sizes = inner.n if isinstance(inner, spaces.Discrete) else inner.nvec
             low, high = np.append(inner.start, low), np.append(np.add(inner.start, sizes, dtype=np.int64) - 1, high)
-            return spaces.Box(low, high, dtype=np.int64) if suffix.n_counters else spaces.MultiDiscrete(high - low + 1, start=low)
+            return spaces.Box(low, high, dtype=np.int64) if suffix.n_counters else categorical_space(high - low + 1, low)
         box = spaces.flatten_space(inner)
         assert isinstance(box, spaces.Box)
         dtype: Any = np.result_type(box.dtype, np.float32)

@@ -12,7 +12,7 @@ from cgc_envs.errors import InputError
 from cgc_envs.guidance.guide import Guide
 from cgc_envs.guidance.shaping import NAVIGATION_BONUS, Shaping
 from cgc_envs.machines.machine import RewardMachine
-from cgc_envs.wrappers.autoreset import EpisodeWrapper, Rows, info_of_row
+from cgc_envs.wrappers.autoreset import EpisodeWrapper, Rows, infos_by_row
 from cgc_envs.wrappers.lookup import narrate, propositions_of
 from cgc_envs.wrappers.reading import Info, LabelFunction, Labeller, MachineReader, kept
 
@@ -31,10 +31,10 @@ class _Transitions:
         env, previous = self._env, self._previous
         observations = list(iterate(env.observation_space, obs))
         taken = [] if actions is None else list(iterate(env.action_space, actions))
-        transitions = []
+        transitions, infos = [], infos_by_row(info, env.num_envs)
         for row in np.arange(env.num_envs)[rows].tolist():
             before = (previous[row], taken[row]) if taken else (None, None)
-            transitions.append((*before, observations[row], info_of_row(info, row)))
+            transitions.append((*before, observations[row], infos[row]))
             previous[row] = kept(observations[row])
         return transitions
 

@@ -1,0 +1,1 @@
+"""Many-seed experiments and their figures."""
