@@ -29,18 +29,38 @@ class _Rows(NamedTuple):
     observations: dict[str, Array]
 
 
-def collect(env: Any, episodes: int = 1500, seed: int | None = None, policy: Any = None) -> Episodes:
+def collect(
+    env: Any,
+    episodes: int = 1500,
+    seed: int | None = None,
+    policy: Any = None,
+    on_episodes: Callable[[int], object] = int,
+) -> Episodes:
     """Log episodes of a random agent, or of `policy`: a function of the observation, or an SB3 model."""
     check_count("episodes", episodes, high=MAX_ROWS)
     if policy is None and (batched := _batched_twin(env, episodes)) is not None:
         env = batched
-    return record(env, _actor(env, policy, seed), episodes, seed)
+    return record(env, _actor(env, policy, seed), episodes, seed, on_episodes)
 
 
-def record(env: Any, act: Act, episodes: int, seed: int | None, on_episodes: Callable[[int], object] = int) -> Episodes:
+def collect_steps(env: gym.Env[Any, Any], steps: int, seed: int) -> list[Episodes]:
+    """Batches of a random agent's episodes, with at least that many steps in all."""
+    limit, batches = (env.spec and env.spec.max_episode_steps) or steps, list[Episodes]()
+    seeds = np.random.default_rng(seed)
+    while steps > 0:
+        batches.append(collect(env, -(-steps // limit), int(seeds.integers(2**32))))
+        steps -= batches[-1].steps
+    return batches
+
+
+def record(
+    env: Any, act: Act, episodes: int, seed: int | None, on_episodes: Callable[[int], object] = int
+) -> Episodes:
     propositions = propositions_of(env)
     if not isinstance(env, gym.Env | gym.vector.VectorEnv):
-        raise InputError(f"collect needs a Gymnasium environment, not {env}; a team learns from a lone agent's data")
+        raise InputError(
+            f"collect needs a Gymnasium environment, not {env}; a team learns from a lone agent's data"
+        )
     play = _play_batch if isinstance(env, gym.vector.VectorEnv) else _play_one
     parts, done, rows = list[_Rows](), 0, 0
     while done < episodes:
@@ -48,7 +68,9 @@ def record(env: Any, act: Act, episodes: int, seed: int | None, on_episodes: Cal
         done, rows = done + len(part.lengths), rows + len(part.labels)
         on_episodes(len(part.lengths))
         if rows * episodes / done > MAX_ROWS and done >= 10:
-            raise InputError(f"{episodes:,} episodes would pass the limit of {MAX_ROWS:,} steps: collect fewer")
+            raise InputError(
+                f"{episodes:,} episodes would pass the limit of {MAX_ROWS:,} steps: collect fewer"
+            )
     lengths, labels, actions, rewards = (np.concatenate(column) for column in list(zip(*parts))[:4])
     masks = np.unique(labels)
     return Episodes(
@@ -75,7 +97,9 @@ def _actor(env: Any, policy: Any, seed: int | None) -> Act:
         # A seed of its own: the environment's would make the actions echo its draws.
         rng, space = np.random.default_rng(None if seed is None else [seed, 1]), env.action_space
         if isinstance(space, gym.spaces.MultiDiscrete):
-            return lambda obs, info, at_reset: space.start + (rng.random(space.shape) * space.nvec).astype(np.int64)
+            return lambda obs, info, at_reset: (
+                space.start + (rng.random(space.shape) * space.nvec).astype(np.int64)
+            )
         space.seed(int(rng.integers(2**32)))
         return lambda obs, info, at_reset: space.sample()
     if not hasattr(policy, "predict"):
@@ -127,7 +151,13 @@ def _play_one(env: Any, act: Act, seed: int | None, wanted: int) -> _Rows:
     taken = np.array([actions[0], *actions] if np.asarray(actions[0]).dtype != object else [0] * len(labels))
     taken[0] = 0
     observations = {key: _compact(np.reshape(rows, (len(labels), -1))) for key, rows in seen.items()}
-    return _Rows(np.array([len(labels)]), propositions_of(env).array(labels), _compact(taken), np.array(rewards), observations)
+    return _Rows(
+        np.array([len(labels)]),
+        propositions_of(env).array(labels),
+        _compact(taken),
+        np.array(rewards),
+        observations,
+    )
 
 
 def _play_batch(env: Any, act: Act, seed: int | None, wanted: int) -> _Rows:
@@ -140,7 +170,12 @@ def _play_batch(env: Any, act: Act, seed: int | None, wanted: int) -> _Rows:
     steps: list[list[Array]] = []
     while True:
         parts = dict(_vectors(obs, 1))
-        columns = [np.arange(env.num_envs, dtype=np.int32), info["labels"], actions, rewards.astype(np.float32)]
+        columns = [
+            np.arange(env.num_envs, dtype=np.int32),
+            info["labels"],
+            actions,
+            rewards.astype(np.float32),
+        ]
         steps.append([column[live] for column in columns] + [_compact(part[live]) for part in parts.values()])
         live = live & ~ended
         if not live.any():

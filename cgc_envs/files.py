@@ -138,5 +138,13 @@ def open_archive(path: PathLike, kind: str, version: int) -> Iterator[tuple[Any,
         yield header, arrays
     except InputError:
         raise
-    except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError, RuntimeError) as error:
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        LookupError,
+        TypeError,
+        ValueError,
+        RuntimeError,
+    ) as error:
         raise InputError(f"{path}: not a {kind} file, or a damaged one ({error!r:.200})") from error

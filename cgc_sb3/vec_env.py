@@ -35,7 +35,9 @@ def make_vec_env(
     shaping = shaping or ("potential" if guide else "none")
     if guide is None and shaping != "none":
         raise InputError(f"{shaping} shaping needs a guide")
-    env = BatchVecEnv(Arena(id, env_args, guide, shaping, gamma, n_agents).batch(check_count("n_envs", n_envs), render_mode))
+    env = BatchVecEnv(
+        Arena(id, env_args, guide, shaping, gamma, n_agents).batch(check_count("n_envs", n_envs), render_mode)
+    )
     if seed is not None:
         env.seed(seed)
     return env
@@ -81,7 +83,9 @@ class BatchVecEnv(VecEnv):
         over = []
         for row in dones.nonzero()[0].tolist():
             entry = infos[row]
-            entry["terminal_observation"] = {key: obs[key][row].copy() for key in obs} if isinstance(obs, dict) else obs[row].copy()
+            entry["terminal_observation"] = (
+                {key: obs[key][row].copy() for key in obs} if isinstance(obs, dict) else obs[row].copy()
+            )
             entry["TimeLimit.truncated"] = not terminated[row] and not entry.get("leg_ended")
             if ended[row]:
                 entry["episode"] = {"r": float(self._returns[row]), "l": self._clock - int(self._began[row])}
@@ -111,14 +115,20 @@ class BatchVecEnv(VecEnv):
         self._check_whole_batch(indices)
         setattr(self.env, attr_name, value)
 
-    def env_method(self, method_name: str, *method_args: Any, indices: VecEnvIndices = None, **method_kwargs: Any) -> list[Any]:
+    def env_method(
+        self, method_name: str, *method_args: Any, indices: VecEnvIndices = None, **method_kwargs: Any
+    ) -> list[Any]:
         self._check_whole_batch(indices)
         return [self.get_attr(method_name)[0](*method_args, **method_kwargs)] * self.num_envs
 
     def _check_whole_batch(self, indices: VecEnvIndices) -> None:
         if len(set(self._get_indices(indices))) != self.num_envs:
-            raise InputError("the environments are one batched object, so they cannot be addressed one by one")
+            raise InputError(
+                "the environments are one batched object, so they cannot be addressed one by one"
+            )
 
-    def env_is_wrapped(self, wrapper_class: type[gym.Wrapper[Any, Any, Any, Any]], indices: VecEnvIndices = None) -> list[bool]:
+    def env_is_wrapped(
+        self, wrapper_class: type[gym.Wrapper[Any, Any, Any, Any]], indices: VecEnvIndices = None
+    ) -> list[bool]:
         # It does a Monitor's job, and evaluate_policy must know that in order to count whole episodes.
         return [wrapper_class.__name__ == "Monitor" for _ in self._get_indices(indices)]

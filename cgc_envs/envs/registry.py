@@ -40,7 +40,9 @@ def full_id(id: str) -> str:
     spellings = {known: known for known in ids} | {known.rpartition("/")[2]: known for known in ids}
     name = str(id).removeprefix("cgc_envs:")
     if name not in spellings:
-        raise InputError(unknown("environment ID", name, ids if "/" in name else [s for s in spellings if "/" not in s]))
+        raise InputError(
+            unknown("environment ID", name, ids if "/" in name else [s for s in spellings if "/" not in s])
+        )
     return spellings[name]
 
 
@@ -76,6 +78,13 @@ def world_of(id: str, **arguments: Any) -> "tuple[World[Any], RewardMachine | No
     if "world" in arguments:
         raise InputError("unknown argument 'world'")
     return build_world(**{**registered, **arguments})
+
+
+def make(id: str, **arguments: Any) -> gym.Env[Any, Any]:
+    """`gym.make` for an ID and arguments that a user typed, with our messages for their mistakes."""
+    render_mode = arguments.pop("render_mode", None)
+    world_of(id, **arguments)
+    return gym.make(full_id(id), render_mode=render_mode, **arguments)
 
 
 def task_machine(id: str, **arguments: Any) -> "RewardMachine":

@@ -27,19 +27,28 @@ class TeamEnv(ParallelEnv[str, Array, int]):
     """
 
     def __init__(
-        self, world: World[Any], name: str, n_agents: int, max_episode_steps: int, render_mode: str | None = None
+        self,
+        world: World[Any],
+        name: str,
+        n_agents: int,
+        max_episode_steps: int,
+        render_mode: str | None = None,
     ) -> None:
         self.world, self.render_mode = world, render_mode
         self.metadata = {**METADATA, "name": name, "is_parallelizable": True}
         self.max_cycles = check_count("max_episode_steps", max_episode_steps)
-        self.possible_agents = [f"agent_{number}" for number in range(check_count("n_agents", n_agents, high=MAX_AGENTS))]
+        self.possible_agents = [
+            f"agent_{number}" for number in range(check_count("n_agents", n_agents, high=MAX_AGENTS))
+        ]
         self.agents = []
         self._simulator = simulator = Simulator(world)
         self.propositions = simulator.tables.propositions
         own_spaces = {agent: simulator.spaces() for agent in self.possible_agents}
         self.observation_spaces = {agent: pair[0] for agent, pair in own_spaces.items()}
         self.action_spaces = {agent: pair[1] for agent, pair in own_spaces.items()}
-        self.state_space = spaces.MultiDiscrete([*world.grid.shape] * n_agents + [len(simulator.tables.shared)])
+        self.state_space = spaces.MultiDiscrete(
+            [*world.grid.shape] * n_agents + [len(simulator.tables.shared)]
+        )
         self.displays = make_displays(world, simulator.tables, render_mode)
         self.np_random = np.random.default_rng()
         self._uniforms: list[float] = []
@@ -56,7 +65,9 @@ class TeamEnv(ParallelEnv[str, Array, int]):
     def action_space(self, agent: str) -> spaces.Space[Any]:
         return self.action_spaces[agent]
 
-    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[ByAgent, ByAgent]:
+    def reset(
+        self, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[ByAgent, ByAgent]:
         if seed is not None:
             self.np_random, self._uniforms = np.random.default_rng(seed), []
         state = self._simulator.start(self.np_random, options)
@@ -87,7 +98,13 @@ class TeamEnv(ParallelEnv[str, Array, int]):
             if not self._uniforms:
                 self._uniforms = self.np_random.random(DRAWS_AT_ONCE).tolist()
             outcome = draw_outcome(
-                simulator.first, simulator.cumulative, tables.n_actions, tables.slip, state, action, self._uniforms.pop()
+                simulator.first,
+                simulator.cumulative,
+                tables.n_actions,
+                tables.slip,
+                state,
+                action,
+                self._uniforms.pop(),
             )
             state, _, reward, ended, success, mask = simulator.outcomes[outcome]
             cells[number] = cell = state % n_cells
@@ -97,7 +114,10 @@ class TeamEnv(ParallelEnv[str, Array, int]):
         truncated = self._elapsed >= self.max_cycles
         observations, rewards, terminations, truncations, infos = {}, {}, {}, {}, {}
         for agent, cell, mask in zip(agents, cells, labels):
-            observations[agent], infos[agent] = views[offset + cell][0].copy(), {"labels": mask, "is_success": success}
+            observations[agent], infos[agent] = (
+                views[offset + cell][0].copy(),
+                {"labels": mask, "is_success": success},
+            )
             rewards[agent], terminations[agent], truncations[agent] = total, ended, truncated
         if ended or truncated:
             self.agents = []
@@ -112,7 +132,9 @@ class TeamEnv(ParallelEnv[str, Array, int]):
     def _show(self, observations: ByAgent, labels: list[int], fresh: bool) -> None:
         tables = self._simulator.tables
         cells = [tables.cells[cell] for cell in self._cells]
-        self.displays[0].update(cells, tables.locate(self._offset)[1], labels, list(observations.values()), fresh)
+        self.displays[0].update(
+            cells, tables.locate(self._offset)[1], labels, list(observations.values()), fresh
+        )
 
     def render(self) -> Any:
         return self.displays[0].render() if self.displays else None

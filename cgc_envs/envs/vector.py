@@ -51,7 +51,9 @@ class WorldVectorEnv(gym.vector.VectorEnv[Array, Any, Array]):
             # No counter can pass this within an episode, so the bound changes nothing.
             changes = [abs(by) for edge in task.definition.edges for by in edge.changes.values()]
             reach = max(changes, default=0) * (limit + 1 if limit else 2**40)
-            tables = cross_product(tables, task, reach + max(map(abs, task.definition.counters.values()), default=0))
+            tables = cross_product(
+                tables, task, reach + max(map(abs, task.definition.counters.values()), default=0)
+            )
             self.single_observation_space = Encoding.for_machine(self.single_observation_space, task).space
             narrate(self, task)
         self._tables, self.propositions = tables, tables.propositions
@@ -65,7 +67,14 @@ class WorldVectorEnv(gym.vector.VectorEnv[Array, Any, Array]):
         self._everywhere.flags.writeable = False
         self._start_states, self._start_cumulative = tables.start_states, tables.start_cumulative
         self._arguments = (
-            *(tables.first, tables.cumulative, tables.next_states, tables.labels, tables.rewards, tables.endings),
+            *(
+                tables.first,
+                tables.cumulative,
+                tables.next_states,
+                tables.labels,
+                tables.rewards,
+                tables.endings,
+            ),
             *(tables.observation_of, tables.resting_labels, self._start_states, self._start_cumulative),
             *(tables.n_actions, tables.slip, limit, self._mode is AutoresetMode.NEXT_STEP),
             *(self._states, self._elapsed, self._rng),
@@ -80,7 +89,9 @@ class WorldVectorEnv(gym.vector.VectorEnv[Array, Any, Array]):
 
     def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Array, Info]:
         if seed is not None:
-            super().reset(seed=seed if isinstance(seed, int) else int(np.random.SeedSequence(seed).generate_state(1)[0]))
+            super().reset(
+                seed=seed if isinstance(seed, int) else int(np.random.SeedSequence(seed).generate_state(1)[0])
+            )
         if seed is not None or not self._was_reset:
             self._rng[0] = self.np_random.integers(2**63)
         mask = np.asarray((options or {}).get("reset_mask", self._everywhere), bool)
@@ -100,7 +111,9 @@ class WorldVectorEnv(gym.vector.VectorEnv[Array, Any, Array]):
         size = self.num_envs
         actions = np.asarray(actions)
         if actions.shape != (size,) or actions.dtype.kind not in "iu":
-            raise InputError(f"expected {size} whole-number actions, not an array of {actions.dtype} with shape {actions.shape}")
+            raise InputError(
+                f"expected {size} whole-number actions, not an array of {actions.dtype} with shape {actions.shape}"
+            )
         seen, labels = np.empty(size, np.intp), np.empty(size, np.int64)
         rewards, flags = np.zeros(size), np.zeros((3, size), bool)
         outputs = (actions.astype(np.int64, copy=False), seen, labels, rewards, flags)
@@ -122,7 +135,9 @@ class WorldVectorEnv(gym.vector.VectorEnv[Array, Any, Array]):
     def _show(self, mask: Array, obs: Array, labels: Array) -> None:
         for row in np.flatnonzero(mask[: len(self.displays)]):
             cell, shared = self._tables.locate(self._states[row])
-            self.displays[row].update([cell], shared, [int(labels[row])], [obs[row]], fresh=self._elapsed[row] == 0)
+            self.displays[row].update(
+                [cell], shared, [int(labels[row])], [obs[row]], fresh=self._elapsed[row] == 0
+            )
 
     def render(self) -> Any:
         return tuple(display.render() for display in self.displays) or None

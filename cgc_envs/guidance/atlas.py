@@ -49,7 +49,9 @@ def survey(problem: Problem, data: Episodes) -> Atlas:
     known = np.isfinite(travel)
     travel[~known] = travel[known].max(initial=0) + 1
     # Arriving at a place may itself do the step there. Any other trip takes at least one step.
-    least = [[not (to.label and source == Site(None, to.place) != ORIGIN) for to in sites] for source in sites]
+    least = [
+        [not (to.label and source == Site(None, to.place) != ORIGIN) for to in sites] for source in sites
+    ]
     return Atlas(sites, np.maximum(travel, least), positions, distances, landings, unseen)
 
 
@@ -77,9 +79,14 @@ def _travel_by_cells(
     for number, (site, sets) in enumerate(zip(sites, shown)):
         if sets.any():
             cells = np.unique(visits[sets[visits[:, 0]], 1])
-            found = csgraph.dijkstra(backwards, indices=cells, unweighted=True, min_only=True, return_predecessors=True)
+            found = csgraph.dijkstra(
+                backwards, indices=cells, unweighted=True, min_only=True, return_predecessors=True
+            )
             reachable = np.flatnonzero(np.isfinite(found[0]))
-            distances[number, reachable], landings[number, reachable] = found[0][reachable], found[2][reachable]
+            distances[number, reachable], landings[number, reachable] = (
+                found[0][reachable],
+                found[2][reachable],
+            )
             entries = changed[sets[data.labels[changed]] & ~sets[data.labels[changed - 1]]]
             arrivals[number] = np.bincount(cell_of[entries] if len(entries) else cells, minlength=n_cells)
         elif site == ORIGIN:
@@ -87,7 +94,9 @@ def _travel_by_cells(
     for number, (site, sets) in enumerate(zip(sites, shown)):
         if site.label and site.place and not sets.any():
             # Guess that it lies just past the last landmark there, perhaps on a cell that nobody has reached.
-            landmark = sites.index(_landmark(problem, site, [s for s, seen in zip(sites, shown) if seen.any()]))
+            landmark = sites.index(
+                _landmark(problem, site, [s for s, seen in zip(sites, shown) if seen.any()])
+            )
             distances[number], distances[number, -1] = distances[landmark] + 1, 0
             landings[number], arrivals[number] = landings[landmark], arrivals[landmark]
     known = np.isfinite(distances[:, :-1])

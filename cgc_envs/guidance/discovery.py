@@ -24,15 +24,22 @@ def find_places(problem: Problem, data: Episodes) -> tuple[str, ...]:
     beside = {label for labels in data.label_sets if not random.isdisjoint(labels) for label in labels}
     candidates = sorted(beside - random - {problem.start})
     columns = {label: number for number, label in enumerate(candidates)}
-    pairs = [(row, columns[label]) for row, labels in enumerate(data.label_sets) for label in labels & beside if label in columns]
+    pairs = [
+        (row, columns[label])
+        for row, labels in enumerate(data.label_sets)
+        for label in labels & beside
+        if label in columns
+    ]
     holds = sparse.csr_array(
-        (np.ones(len(pairs)), np.array(pairs, int).reshape(-1, 2).T), shape=(len(data.label_sets), len(candidates))
+        (np.ones(len(pairs)), np.array(pairs, int).reshape(-1, 2).T),
+        shape=(len(data.label_sets), len(candidates)),
     )
     support, inconsistent, without = np.zeros((3, len(candidates)))
     for rows_of in sightings(problem, data):
         found, missed = (  # (episodes, label sets)
             sparse.csr_array(
-                (np.ones(rows.sum()), (data.episode_of[rows], data.labels[rows])), shape=(len(data), holds.shape[0])
+                (np.ones(rows.sum()), (data.episode_of[rows], data.labels[rows])),
+                shape=(len(data), holds.shape[0]),
             )
             for rows in rows_of
         )
@@ -51,7 +58,9 @@ def find_places(problem: Problem, data: Episodes) -> tuple[str, ...]:
         if not any(together[column, other] for other in chosen):
             chosen.append(column)
     if not chosen:
-        raise InputError(f"{data.source}: no label marks where the things turn up; list `places` in the problem")
+        raise InputError(
+            f"{data.source}: no label marks where the things turn up; list `places` in the problem"
+        )
     return tuple(check_name("place", candidates[column]) for column in sorted(chosen))
 
 
@@ -76,7 +85,11 @@ def locate_fixed_labels(problem: Problem, data: Episodes) -> dict[str, str]:
         advice = "Add it to a thing's `steps`, or to `fixed` if no hidden thing decides where it happens"
         if label not in data.names:
             cause = unknown("label", label, sorted(data.names))
-            raise InputError(f"the task needs {label!r}, which belongs to no thing and is not in the data ({cause}). {advice}")
+            raise InputError(
+                f"the task needs {label!r}, which belongs to no thing and is not in the data ({cause}). {advice}"
+            )
         if len(usual) > 1:
-            raise InputError(f"the task needs {label!r}, which belongs to no thing but happens in {' and '.join(usual)}. {advice}")
+            raise InputError(
+                f"the task needs {label!r}, which belongs to no thing but happens in {' and '.join(usual)}. {advice}"
+            )
     return homes

@@ -39,7 +39,9 @@ def sightings(problem: Problem, data: Episodes) -> Iterator[Sightings]:
         marks = data.has_any([problem.start])
         opening = marks & ~data.after_first(marks)
     else:
-        raise InputError(f"{data.source} never shows the start: {unknown('label', problem.start, sorted(data.names))}")
+        raise InputError(
+            f"{data.source} never shows the start: {unknown('label', problem.start, sorted(data.names))}"
+        )
     under_way = data.after_first(opening)
     task_states = None
     for thing in problem.things:
@@ -57,19 +59,25 @@ def sightings(problem: Problem, data: Episodes) -> Iterator[Sightings]:
             ]
             missed &= np.array(allows)[task_states]
             # Likewise for whether its step can share a row with another thing's.
-            busy = data.has_any(step for other in problem.things if other is not thing for step in other.steps)
+            busy = data.has_any(
+                step for other in problem.things if other is not thing for step in other.steps
+            )
             if not (found & busy).any():
                 missed &= ~busy
         elif found.any() and thing.seen not in data.names:
             cause = unknown("label", thing.seen, sorted(data.names))
-            raise InputError(f"{data.source} shows the steps of {thing.name!r} but never its `seen` label: {cause}")
+            raise InputError(
+                f"{data.source} shows the steps of {thing.name!r} but never its `seen` label: {cause}"
+            )
         yield Sightings(found, missed)
 
 
 def _task_states_before(problem: Problem, data: Episodes) -> Array:
     names = problem.task.states
     numbers = {name: number for number, name in enumerate(names)}
-    following = Memo[tuple[int, int], int](lambda key: numbers[problem.advance(names[key[0]], data.label_sets[key[1]])])
+    following = Memo[tuple[int, int], int](
+        lambda key: numbers[problem.advance(names[key[0]], data.label_sets[key[1]])]
+    )
     idle = all(problem.advance(state, frozenset()) == state for state in names)
     matters = data.has_any(problem.task.propositions) if idle else np.ones(len(data.labels), bool)
     matters[data.starts[:-1]] = True
@@ -120,4 +128,6 @@ def _contradiction(thing: str, place: str, found: bool, found_earlier: bool) -> 
         return f"{thing} shows on a row that names none of the places"
     if found:
         return f"{thing} is at {place}, but was {'in another place' if found_earlier else 'missing there'} before"
-    return f"{thing} is missing from {place}, " + ("where it was seen" if found_earlier else "and from every other place")
+    return f"{thing} is missing from {place}, " + (
+        "where it was seen" if found_earlier else "and from every other place"
+    )

@@ -51,8 +51,12 @@ def linear_plan(problem: Problem, route: Route, ignorance: Knowledge) -> Plan:
         ways: list[tuple[Formula, str]] = [(all_of(*sorted(labels)), names[number + 1])]
         following = links[number + 1 : number + 2]
         if site.label is None and following and following[0][0].label and following[0][0].place == site.place:
-            ways.insert(0, (all_of(ways[0][0], *sorted(following[0][1])), names[number + 2]))  # arriving may do the step
+            ways.insert(
+                0, (all_of(ways[0][0], *sorted(following[0][1])), names[number + 2])
+            )  # arriving may do the step
         edges += [Edge(names[number], target, formula, float(target == DONE)) for formula, target in ways]
         waiting = problem.start and number == 0
         stages[names[number]] = Stage(site, state, None if waiting else ignorance, [(1.0, names[number + 1])])
-    return Plan("linear", RewardMachine(Definition(names[0], edges, [DONE], states=names, source="the plan")), stages)
+    return Plan(
+        "linear", RewardMachine(Definition(names[0], edges, [DONE], states=names, source="the plan")), stages
+    )

@@ -34,7 +34,9 @@ class Dispatcher:
         self.situation_of = [first[situation] for situation in situations]
         self._jobs = Memo(self._list_jobs)
         self._assignments = Memo(self._assign)
-        self.approach = [self.numbers[Site(None, site.place)] if site.place else n for site, n in self.numbers.items()]
+        self.approach = [
+            self.numbers[Site(None, site.place)] if site.place else n for site, n in self.numbers.items()
+        ]
         """For each site, the subgoal while the agent is not yet in its place."""
 
     def assign(self, state: int, cells: Sequence[int]) -> list[int]:
@@ -64,9 +66,17 @@ class Dispatcher:
                     continue
                 certain = stage.knowledge is not None and stage.knowledge[things[0]].bit_count() == 1
                 score, earlier = scores.get(place, (0.0, Site(None, place)))
-                scores[place] = score + chance / 2**depth, site if certain and earlier.label is None else earlier
+                scores[place] = (
+                    score + chance / 2**depth,
+                    site if certain and earlier.label is None else earlier,
+                )
             if not things:
-                site = next(move.site for moves in self.problem.moves.values() for move in moves if move.site.name == labels)
+                site = next(
+                    move.site
+                    for moves in self.problem.moves.values()
+                    for move in moves
+                    if move.site.name == labels
+                )
                 scores.setdefault(site, (1 / 2**depth, site))
         jobs = [site for _, site in sorted(scores.values(), key=lambda job: -job[0])]
         waiting = [self.problem.outset] if stage.knowledge is None and self.problem.start else []
@@ -104,7 +114,9 @@ class Team:
         situation = dispatcher.situation_of[self.state]
         if fresh or situation != self._situation or len(labels) != len(self._jobs):
             self._situation, self._jobs = situation, dispatcher.assign(self.state, self.cells)
-        self.subgoals = [job if masks[job] & seen else dispatcher.approach[job] for job, seen in zip(self._jobs, labels)]
+        self.subgoals = [
+            job if masks[job] & seen else dispatcher.approach[job] for job, seen in zip(self._jobs, labels)
+        ]
         return self.subgoals
 
     def potentials(self, lone: Array, gamma: float) -> list[float]:

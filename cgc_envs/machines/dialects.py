@@ -35,7 +35,9 @@ def read(text: str, source: str, dialect: str, rewards: Mapping[str, RewardFunct
                 definition.initial, definition.lines["initial"] = _read_state(line, "initial"), number
             elif position == 1 and dialect == "icarte":
                 if not (line.startswith("[") and line.endswith("]")):
-                    raise InputError(f"expected the list of terminal states, such as [2, 3], not {line[:80]!r}")
+                    raise InputError(
+                        f"expected the list of terminal states, such as [2, 3], not {line[:80]!r}"
+                    )
                 listed = [_read_state(word, "terminal") for word in line[1:-1].split(",") if word.strip()]
             else:
                 definition.edges.append(_read_edge(line, number, dialect, rewards))
@@ -71,7 +73,9 @@ def _read_edge(line: str, number: int, dialect: str, rewards: Mapping[str, Rewar
 def _implied_terminals(definition: Definition, dialect: str) -> set[str]:
     if dialect == "neary":
         return {edge.target for edge in definition.edges if edge.reward == 1}
-    busy = {edge.source for edge in definition.edges if edge.target != edge.source or edge.formula is not True}
+    busy = {
+        edge.source for edge in definition.edges if edge.target != edge.source or edge.formula is not True
+    }
     return set(definition.states) - busy
 
 

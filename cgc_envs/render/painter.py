@@ -24,7 +24,10 @@ class Painter:
         # Multiples of 16, which video encoders need.
         height, width = max(rows * self.tile + 16, panel.panel_height(n_agents)), columns * self.tile + 16
         self.height, self.board_width = -(-height // 16) * 16, -(-width // 16) * 16
-        self.top, self.left = (self.height - rows * self.tile) // 2, (self.board_width - columns * self.tile) // 2
+        self.top, self.left = (
+            (self.height - rows * self.tile) // 2,
+            (self.board_width - columns * self.tile) // 2,
+        )
         self._panel = panel.Panel(title, self.colours)
         self._tiles = Memo(self._draw_tile)
         self._floors = Memo(self._draw_floor, limit=16)
@@ -34,17 +37,27 @@ class Painter:
         frame = self._floors[scene.rooms_in_view].copy()
         shapes = self._shapes[scene.sprites]
         for cell in {*shapes, *scene.agents}:
-            agents = tuple(number for number, at in enumerate(scene.agents) if at == cell) if cell in scene.agents else ()
+            agents = (
+                tuple(number for number, at in enumerate(scene.agents) if at == cell)
+                if cell in scene.agents
+                else ()
+            )
             self._place(frame, cell, scene.rooms_in_view, shapes.get(cell, ()), agents)
         self._panel.paint(scene, frame[:, self.board_width :])
         return frame
 
-    def _place(self, frame: Array, cell: Cell, in_view: frozenset[str], shapes: Shapes, agents: tuple[int, ...]) -> None:
+    def _place(
+        self, frame: Array, cell: Cell, in_view: frozenset[str], shapes: Shapes, agents: tuple[int, ...]
+    ) -> None:
         row, column = cell
         room, walls = self.grid.rooms.get(cell), self.grid.thin_walls
-        sides = tuple((cell, (row + down, column + right)) in walls for down, right in OFFSETS) if walls else ()
+        sides = (
+            tuple((cell, (row + down, column + right)) in walls for down, right in OFFSETS) if walls else ()
+        )
         top, left = self.top + row * self.tile, self.left + column * self.tile
-        frame[top : top + self.tile, left : left + self.tile] = self._tiles[room, room in in_view, sides, shapes, agents]
+        frame[top : top + self.tile, left : left + self.tile] = self._tiles[
+            room, room in in_view, sides, shapes, agents
+        ]
 
     def _draw_floor(self, in_view: frozenset[str]) -> Array:
         frame = np.empty((self.height, self.board_width + panel.WIDTH, 3), np.uint8)
@@ -61,7 +74,12 @@ class Painter:
         tile.fill(blend(colour, INK, 0.14))
         tile.fill(colour, (1, 1, size - 1, size - 1))
         thickness = max(1, size // 16)
-        edges = [(0, 0, size, thickness), (size - thickness, 0, size, size), (0, size - thickness, size, size), (0, 0, thickness, size)]
+        edges = [
+            (0, 0, size, thickness),
+            (size - thickness, 0, size, size),
+            (0, size - thickness, size, size),
+            (0, 0, thickness, size),
+        ]
         for edge, walled in zip(edges, walled_sides):
             if walled:
                 tile.fill(WALL, edge)

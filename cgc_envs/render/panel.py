@@ -48,7 +48,9 @@ class Panel:
             letters = write(label, 19, INK if label in self.colours else TEXT)
             if x + letters.get_width() + 14 > WIDTH - MARGIN:
                 x, y = MARGIN, y + 25
-            pygame.draw.rect(strip, self.colours.get(label, WALL), (x, y, letters.get_width() + 14, 21), border_radius=10)
+            pygame.draw.rect(
+                strip, self.colours.get(label, WALL), (x, y, letters.get_width() + 14, 21), border_radius=10
+            )
             strip.blit(letters, (x + 7, y + 4))
             x += letters.get_width() + 19
         return strip
@@ -61,7 +63,9 @@ class Panel:
             for place, chance in chances:
                 width = chance * (WIDTH - 2 * MARGIN)
                 if width >= 2:
-                    bar = pygame.draw.rect(strip, self.colours.get(place, FAINT), (x, y + 17, width - 1, 20), border_radius=3)
+                    bar = pygame.draw.rect(
+                        strip, self.colours.get(place, FAINT), (x, y + 17, width - 1, 20), border_radius=3
+                    )
                     if width > 30:
                         letters = write(f"{chance:.0%}", 18, INK)
                         strip.blit(letters, letters.get_rect(center=(bar.centerx, bar.centery + 1)))

@@ -24,14 +24,25 @@ def write_video(path: PathLike, frames: Iterable[Array]) -> None:
     with replacing(path) as partial:
         if suffix == ".gif":
             # One palette for all frames, so that colours do not flicker and only changes are stored.
-            palette = Image.fromarray(np.vstack([frame[::2, ::2] for frame in opening[::4]])).quantize(255, Image.Quantize.FASTOCTREE)
+            palette = Image.fromarray(np.vstack([frame[::2, ::2] for frame in opening[::4]])).quantize(
+                255, Image.Quantize.FASTOCTREE
+            )
             images = (
                 Image.fromarray(frame).quantize(palette=palette, dither=Image.Dither.NONE)
                 for frame in itertools.chain(opening, frames)
             )
-            next(images).save(partial, save_all=True, append_images=images, duration=1000 / FRAMES_PER_SECOND, loop=0, optimize=False)
+            next(images).save(
+                partial,
+                save_all=True,
+                append_images=images,
+                duration=1000 / FRAMES_PER_SECOND,
+                loop=0,
+                optimize=False,
+            )
         else:
-            writer = imageio_ffmpeg.write_frames(str(partial.absolute()), opening[0].shape[1::-1], fps=FRAMES_PER_SECOND, quality=7)
+            writer = imageio_ffmpeg.write_frames(
+                str(partial.absolute()), opening[0].shape[1::-1], fps=FRAMES_PER_SECOND, quality=7
+            )
             writer.send(None)
             for frame in itertools.chain(opening, frames):
                 writer.send(frame)

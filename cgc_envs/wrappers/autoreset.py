@@ -30,7 +30,9 @@ class EpisodeWrapper(gym.vector.VectorWrapper):
     def _begin(self, rows: Rows, obs: Any, info: Info) -> None:
         raise NotImplementedError
 
-    def _advance(self, rows: Rows, actions: Any, obs: Any, rewards: Array, terminated: Array, info: Info) -> tuple[Array, Array]:
+    def _advance(
+        self, rows: Rows, actions: Any, obs: Any, rewards: Array, terminated: Array, info: Info
+    ) -> tuple[Array, Array]:
         """The rewards and terminations for `rows`."""
         raise NotImplementedError
 
@@ -73,10 +75,16 @@ class EpisodeWrapper(gym.vector.VectorWrapper):
             rewards, terminated = self._advance(EVERY_ROW, actions, obs, rewards, terminated, info)
         else:
             obs, info = self._reset_rows(fresh & ~self._inner_ended, obs, info)
-            rewards, terminated, truncated = np.where(fresh, 0.0, rewards), terminated & ~fresh, truncated & ~fresh
+            rewards, terminated, truncated = (
+                np.where(fresh, 0.0, rewards),
+                terminated & ~fresh,
+                truncated & ~fresh,
+            )
             self._inner_ended = terminated | truncated
             if len(live := np.flatnonzero(~fresh)):
-                rewards[live], terminated[live] = self._advance(live, actions, obs, rewards[live], terminated[live], info)
+                rewards[live], terminated[live] = self._advance(
+                    live, actions, obs, rewards[live], terminated[live], info
+                )
             self._begin(np.flatnonzero(fresh), obs, info)
         self._ended = terminated | truncated
         return self._observe(obs), rewards, terminated, truncated, info
@@ -88,7 +96,11 @@ class EpisodeWrapper(gym.vector.VectorWrapper):
         last_obs, last_info = obs, dict(info)
         if inner_ended.any():
             final_obs, final_info = info["final_obs"], info["final_info"]
-            info = {key: value for key, value in info.items() if key.lstrip("_") not in ("final_obs", "final_info")}
+            info = {
+                key: value
+                for key, value in info.items()
+                if key.lstrip("_") not in ("final_obs", "final_info")
+            }
             rows = zip(inner_ended, final_obs, iterate(self.env.observation_space, obs))
             last_rows = [final if ended else row for ended, final, row in rows]
             last_obs = concatenate(space, last_rows, create_empty_array(space, self.num_envs))
@@ -116,7 +128,12 @@ def final_entries(ended: Array, observations: Any, info: Info) -> Info:
     for row, obs in enumerate(observations):
         if ended[row]:
             final_obs[row] = obs
-    return {"final_obs": final_obs, "_final_obs": ended, "final_info": merge_infos(ended, info, {}), "_final_info": ended}
+    return {
+        "final_obs": final_obs,
+        "_final_obs": ended,
+        "final_info": merge_infos(ended, info, {}),
+        "_final_info": ended,
+    }
 
 
 def merge_infos(mask: Array, chosen: Info, otherwise: Info) -> Info:
@@ -125,14 +142,18 @@ def merge_infos(mask: Array, chosen: Info, otherwise: Info) -> Info:
     for key in {**otherwise, **chosen}:
         if key.startswith("_") and (key[1:] in chosen or key[1:] in otherwise):
             continue
-        present = np.where(mask, chosen.get("_" + key, key in chosen), otherwise.get("_" + key, key in otherwise))
+        present = np.where(
+            mask, chosen.get("_" + key, key in chosen), otherwise.get("_" + key, key in otherwise)
+        )
         if not present.any():
             continue
         merged["_" + key] = present
         if isinstance(chosen.get(key, otherwise.get(key)), dict):
             merged[key] = merge_infos(mask, chosen.get(key, {}), otherwise.get(key, {}))
         elif key in chosen and key in otherwise:
-            merged[key] = np.where(mask.reshape(-1, *[1] * (chosen[key].ndim - 1)), chosen[key], otherwise[key])
+            merged[key] = np.where(
+                mask.reshape(-1, *[1] * (chosen[key].ndim - 1)), chosen[key], otherwise[key]
+            )
         else:
             merged[key] = chosen.get(key, otherwise.get(key))
     return merged
@@ -145,7 +166,13 @@ def infos_by_row(info: Info, size: int, rows: Sequence[int] | None = None) -> li
         if (present := info.get("_" + key)) is None:
             continue
         keys.append(key)
-        columns.append(infos_by_row(value, size) if isinstance(value, dict) else value.tolist() if value.ndim == 1 else value)
+        columns.append(
+            infos_by_row(value, size)
+            if isinstance(value, dict)
+            else value.tolist()
+            if value.ndim == 1
+            else value
+        )
         if b"\0" in present.tobytes():  # much quicker than .all() on a few rows
             gaps.append((key, present.tolist()))
     rows = range(size) if rows is None else rows

@@ -25,7 +25,12 @@ class GuidedShaping(Wrapper):
     """
 
     def __init__(
-        self, env: gym.Env[Any, Any], guide: Guide, gamma: float, mode: str = "potential", bonus: float = NAVIGATION_BONUS
+        self,
+        env: gym.Env[Any, Any],
+        guide: Guide,
+        gamma: float,
+        mode: str = "potential",
+        bonus: float = NAVIGATION_BONUS,
     ) -> None:
         super().__init__(env, guide=guide, gamma=gamma, mode=mode, bonus=bonus)
         self.shaping = Shaping(guide, propositions_of(env), gamma, mode, bonus)
@@ -47,7 +52,9 @@ class GuidedShaping(Wrapper):
         state, cell, labels = self._state, self._cell, info["labels"]
         self._state, self._cell = self._moves[state][labels][0], self._locate(obs)
         info["task_reward"] = reward
-        shaped, leg_ended = self.shaping.shape(state, self._state, labels, cell, self._cell, reward, terminated)
+        shaped, leg_ended = self.shaping.shape(
+            state, self._state, labels, cell, self._cell, reward, terminated
+        )
         self._between_legs = None
         if leg_ended and not terminated:
             info["leg_ended"] = terminated = True

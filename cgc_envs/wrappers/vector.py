@@ -46,13 +46,17 @@ class Labels(EpisodeWrapper):
         self.propositions = self._labeller.propositions
 
     def _label(self, rows: Rows, actions: Any, obs: Any, info: Info) -> None:
-        masks = [self._labeller.mask(*transition) for transition in self._transitions.of(rows, actions, obs, info)]
+        masks = [
+            self._labeller.mask(*transition) for transition in self._transitions.of(rows, actions, obs, info)
+        ]
         self._note(info, rows, labels=self.propositions.array(masks))
 
     def _begin(self, rows: Rows, obs: Any, info: Info) -> None:
         self._label(rows, None, obs, info)
 
-    def _advance(self, rows: Rows, actions: Any, obs: Any, rewards: Array, terminated: Array, info: Info) -> tuple[Array, Array]:
+    def _advance(
+        self, rows: Rows, actions: Any, obs: Any, rewards: Array, terminated: Array, info: Info
+    ) -> tuple[Array, Array]:
         self._label(rows, actions, obs, info)
         return rewards, terminated
 
@@ -83,12 +87,16 @@ class RewardMachineObservation(EpisodeWrapper):
             previous_labels=self._labels[rows].copy(),
             previous_machine_state=table.names[states],
             machine_state=table.names[targets],
-            machine_labels=self.machine.propositions.array(list(map(self._reader.own_labels.__getitem__, labels.tolist()))),
+            machine_labels=self.machine.propositions.array(
+                list(map(self._reader.own_labels.__getitem__, labels.tolist()))
+            ),
         )
         self._states[rows], self._labels[rows] = targets, labels
         return moves
 
-    def _advance(self, rows: Rows, actions: Any, obs: Any, rewards: Array, terminated: Array, info: Info) -> tuple[Array, Array]:
+    def _advance(
+        self, rows: Rows, actions: Any, obs: Any, rewards: Array, terminated: Array, info: Info
+    ) -> tuple[Array, Array]:
         self._read(rows, info)
         return rewards, terminated
 
@@ -113,14 +121,21 @@ class RewardMachineTask(RewardMachineObservation):
         if self.machine.reward_functions:
             self._transitions.of(rows, None, obs, info)
 
-    def _advance(self, rows: Rows, actions: Any, obs: Any, rewards: Array, terminated: Array, info: Info) -> tuple[Array, Array]:
+    def _advance(
+        self, rows: Rows, actions: Any, obs: Any, rewards: Array, terminated: Array, info: Info
+    ) -> tuple[Array, Array]:
         table, moves = self._table, self._read(rows, info)
         rewards, states = table.rewards[moves], self._states[rows]
         self._note(info, rows, world_ended=terminated.copy())
         if self.machine.accepting:
             self._note(info, rows, is_success=table.accepting[states])
         if self.machine.reward_functions:
-            paid = np.array([self._reader.function_rewards(*step) for step in self._transitions.of(rows, actions, obs, info)])
+            paid = np.array(
+                [
+                    self._reader.function_rewards(*step)
+                    for step in self._transitions.of(rows, actions, obs, info)
+                ]
+            )
             self._note(info, rows, machine_rewards=paid)
             rewards = table.rewards_with(moves, paid)
         return rewards, terminated | table.terminal[states]
@@ -130,7 +145,12 @@ class GuidedShaping(EpisodeWrapper):
     """Under `legs` it only marks `info["leg_ended"]`; the SB3 adapter makes that the end of an episode."""
 
     def __init__(
-        self, env: VectorEnv, guide: Guide, gamma: float, mode: str = "potential", bonus: float = NAVIGATION_BONUS
+        self,
+        env: VectorEnv,
+        guide: Guide,
+        gamma: float,
+        mode: str = "potential",
+        bonus: float = NAVIGATION_BONUS,
     ) -> None:
         super().__init__(env)
         self.shaping = Shaping(guide, propositions_of(env), gamma, mode, bonus)
@@ -141,11 +161,18 @@ class GuidedShaping(EpisodeWrapper):
         self._states[rows] = list(map(self.shaping.table.start, info["labels"][rows].tolist()))
         self._cells[rows] = self.shaping.guide.positions.locate_batch(obs, self.num_envs)[rows]
 
-    def _advance(self, rows: Rows, actions: Any, obs: Any, rewards: Array, terminated: Array, info: Info) -> tuple[Array, Array]:
+    def _advance(
+        self, rows: Rows, actions: Any, obs: Any, rewards: Array, terminated: Array, info: Info
+    ) -> tuple[Array, Array]:
         shaping, states, labels = self.shaping, self._states[rows], info["labels"][rows]
         moves = shaping.table.step(states, labels)
-        targets, cells = shaping.table.targets[moves], shaping.guide.positions.locate_batch(obs, self.num_envs)[rows]
-        shaped, leg_ended = shaping.shape(states, targets, labels, self._cells[rows], cells, rewards, terminated)
+        targets, cells = (
+            shaping.table.targets[moves],
+            shaping.guide.positions.locate_batch(obs, self.num_envs)[rows],
+        )
+        shaped, leg_ended = shaping.shape(
+            states, targets, labels, self._cells[rows], cells, rewards, terminated
+        )
         self._states[rows], self._cells[rows] = targets, cells
         self._note(info, rows, task_reward=rewards.copy())
         if shaping.mode == "legs":

@@ -29,7 +29,9 @@ def choose_action(q: Array, row: int, epsilon: float, rng: Array) -> int:
 
 
 @inlined
-def update(q: Array, row: int, action: int, reward: float, next_row: int, done: bool, rate: float, gamma: float) -> None:
+def update(
+    q: Array, row: int, action: int, reward: float, next_row: int, done: bool, rate: float, gamma: float
+) -> None:
     future = q[next_row, 0]
     for other in range(1, q.shape[1]):
         future = max(future, q[next_row, other])
@@ -42,7 +44,16 @@ def choose(q: Array, row: int, epsilon: float, rng: Array) -> int:
 
 
 @compiled
-def update_all(q: Array, rows: Array, action: int, rewards: Array, next_rows: Array, dones: Array, rate: float, gamma: float) -> None:
+def update_all(
+    q: Array,
+    rows: Array,
+    action: int,
+    rewards: Array,
+    next_rows: Array,
+    dones: Array,
+    rate: float,
+    gamma: float,
+) -> None:
     for number in range(len(rows)):
         update(q, rows[number], action, rewards[number], next_rows[number], dones[number], rate, gamma)
 
@@ -76,7 +87,11 @@ def run_episodes(
     while steps < until and episodes < len(log):
         if elapsed == NO_EPISODE:
             state = draw_start(start_states, start_cumulative, next_uniform(rng))
-            current, labels, elapsed = start_machine[observation_of[state]], start_labels[observation_of[state]], 0
+            current, labels, elapsed = (
+                start_machine[observation_of[state]],
+                start_labels[observation_of[state]],
+                0,
+            )
         if not ready[current]:
             break
         obs = observation_of[state]
@@ -89,13 +104,33 @@ def run_episodes(
             witnesses[feature_of[current], labels, next_labels] = current
             n_sources = len(witnesses)
         for number in range(max(n_sources, 1)):
-            source = witnesses[number, labels, next_labels] if len(witnesses) else alternatives[number] if n_sources else current
+            source = (
+                witnesses[number, labels, next_labels]
+                if len(witnesses)
+                else alternatives[number]
+                if n_sources
+                else current
+            )
             if source >= 0:
                 next_row = rows[targets[source, kind], next_obs]
-                update(q, rows[source, obs], action, rewards[source, kind], next_row, dones[source, kind], rate, gamma)
+                update(
+                    q,
+                    rows[source, obs],
+                    action,
+                    rewards[source, kind],
+                    next_row,
+                    dones[source, kind],
+                    rate,
+                    gamma,
+                )
         ending = task_endings[current, kind]
         log[episodes, 2] += task_rewards[current, kind]
-        current, labels, elapsed, steps = np.int64(targets[current, kind]), next_labels, elapsed + 1, steps + 1
+        current, labels, elapsed, steps = (
+            np.int64(targets[current, kind]),
+            next_labels,
+            elapsed + 1,
+            steps + 1,
+        )
         if ending or elapsed == step_limit:
             log[episodes, 0], log[episodes, 1], log[episodes, 3] = steps, elapsed, ending == SUCCESS
             episodes, elapsed = episodes + 1, NO_EPISODE

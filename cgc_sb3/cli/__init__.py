@@ -1,0 +1,41 @@
+"""The `cgc` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
+
+import sys
+import warnings
+
+import click
+
+from cgc_sb3.cli import experiments, machines, runs, worlds
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="cgc-rl")
+def cgc() -> None:
+    """Reinforcement learning with reward machines in partially observable worlds.
+
+    ENV is an ID, with or without cgc/. Start with: cgc demo
+    """
+
+
+for _command in (*worlds.COMMANDS, *runs.COMMANDS, *experiments.COMMANDS, machines.machine):
+    cgc.add_command(_command)
+
+
+def main(arguments: list[str] | None = None) -> int:
+    """A user's mistake gets one line and exit status 2. Anything else is a bug, and keeps its traceback."""
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
+            return int(cgc.main(arguments, prog_name="cgc", standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.show()
+        return 2
+    except click.Abort:
+        click.echo("Interrupted.", err=True)
+        return 130
+    except (OSError, ValueError) as error:
+        errors = sys.modules.get("cgc_envs.errors")
+        if not isinstance(error, OSError) and not (errors and isinstance(error, errors.InputError)):
+            raise
+        click.echo(f"Error: {error}", err=True)
+        return 2

@@ -1,0 +1,164 @@
+"""Commands on worlds and data."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from cgc_sb3.cli import options
+from cgc_sb3.runs.defaults import ALGORITHMS, DATA_EPISODES
+
+
+@click.command("list")
+@options.as_json
+def list_all(as_json: bool) -> None:
+    """List the worlds and the algorithms."""
+    from cgc_envs.envs.registry import world_ids, world_of
+
+    worlds = {id: (world_of(id)[0].__doc__ or "").partition("\n")[0] for id in world_ids()}
+    sections = {"Worlds": worlds, "Algorithms": ALGORITHMS}
+    text = "\n\n".join(
+        "\n".join([title, *(f"  {name:<21}{about}" for name, about in part.items())])
+        for title, part in sections.items()
+    )
+    options.emit(as_json, {"worlds": list(worlds), "algorithms": list(ALGORITHMS)}, text)
+
+
+@click.command()
+@click.argument("env")
+@options.env_arg
+@options.as_json
+def solve(env: str, env_args: dict[str, Any], as_json: bool) -> None:
+    """Compute a world's exact reference values."""
+    import cgc_envs
+
+    solution = cgc_envs.solve(env, **env_args)
+    text = "No policy is sure to complete this task, so it has no best number of steps."
+    if solution.best_steps is not None:
+        text = (
+            f"Best:             {solution.best_steps:.4f} steps, with return {solution.best_return:.4g}\n"
+            f"Full information: {solution.full_information_steps:.4f} steps"
+        )
+    options.emit(as_json, vars(solution), text)
+
+
+@click.command()
+@click.argument("env")
+@click.option("--episodes", type=options.COUNT, default=DATA_EPISODES, show_default=True)
+@click.option("--out", type=options.PATH, required=True, help="A .npz file, or a .csv for the labels alone.")
+@click.option(
+    "--policy", type=options.PATH, metavar="RUN", help="Log this run's agent instead of a random one."
+)
+@click.option(
+    "--epsilon",
+    type=click.FloatRange(0, 1),
+    default=0.1,
+    show_default=True,
+    help="How often that agent acts at random.",
+)
+@options.seed
+@options.env_arg
+@options.force
+@options.as_json
+def collect(
+    env: str,
+    episodes: int,
+    out: Path,
+    policy: Path | None,
+    epsilon: float,
+    seed: int,
+    env_args: dict[str, Any],
+    force: bool,
+    as_json: bool,
+) -> None:
+    """Log episodes as observational data."""
+    from tqdm import tqdm
+
+    import cgc_envs
+    from cgc_envs.envs.registry import make
+    from cgc_envs.guidance.episodes import check_data_suffix
+
+    check_data_suffix(out)
+    options.check_new(force, out)
+    with tqdm(total=episodes, unit="episode", desc="Collecting", delay=1) as bar:
+        if policy is None:
+            data = cgc_envs.collect(make(env, **env_args), episodes, seed, on_episodes=bar.update)
+        else:
+            from cgc_sb3.runs.logging import collect_from_run
+
+            data = collect_from_run(policy, env, env_args, episodes, seed, epsilon, bar.update)
+    data.save(out)
+    record = {"episodes": len(data), "steps": data.steps, "out": str(out)}
+    options.emit(as_json, record, f"Wrote {len(data):,} episodes ({data.steps:,} steps) to {out}.")
+
+
+@click.command()
+@click.argument("problem", metavar="ENV-or-PROBLEM.toml")
+@click.option(
+    "--data",
+    type=options.PATH,
+    help="A .npz from `cgc collect`, or a label log. For a world it may be left out.",
+)
+@click.option(
+    "--method",
+    type=click.Choice(["exact", "sampled"]),
+    default="exact",
+    help="sampled is the paper's Algorithm 1.",
+)
+@click.option("--plan", type=click.Choice(["branching", "linear"]), default="branching", show_default=True)
+@click.option("--out", type=options.PATH, metavar="MACHINE", help="Write the plan's machine.")
+@click.option("--picture", type=options.PATH, help="Draw the posterior as .png, .svg or .pdf.")
+@options.seed
+@options.env_arg
+@options.force
+@options.as_json
+def findse(
+    problem: str,
+    data: Path | None,
+    method: str,
+    plan: str,
+    out: Path | None,
+    picture: Path | None,
+    seed: int,
+    env_args: dict[str, Any],
+    force: bool,
+    as_json: bool,
+) -> None:
+    """Infer where things are, and find the best sequence of places."""
+    import warnings
+
+    import cgc_envs
+    from cgc_envs.envs.registry import make
+    from cgc_envs.guidance.report import describe, summarise
+
+    options.check_new(force, out, picture)
+    is_file = problem.lower().endswith(".toml") or Path(problem).is_file()
+    if is_file and (data is None or env_args):
+        raise click.ClickException("a problem file needs --data, and takes no --env-arg")
+    source: Any = problem if is_file else make(problem, **env_args)
+    with warnings.catch_warnings(action=None if as_json else "ignore"):  # the text has the same notes
+        guide = cgc_envs.find_guidance(
+            source, data or cgc_envs.collect(source, DATA_EPISODES, seed), plan, method, seed=seed
+        )
+    summary = summarise(guide)
+    if picture:
+        from cgc_envs.render.figures import draw_posterior
+
+        draw_posterior(guide.posterior, picture)
+    if out:
+        guide.machine.save(out)
+    options.emit(as_json, summary, describe(summary))
+
+
+@click.command()
+@click.argument("env")
+@click.option("--seed", type=click.IntRange(min=0))
+@options.env_arg
+def play(env: str, seed: int | None, env_args: dict[str, Any]) -> None:
+    """Play a world with the arrow keys."""
+    from cgc_sb3.runs.watching import play_by_hand
+
+    play_by_hand(env, env_args, seed, click.echo)
+
+
+COMMANDS = (list_all, solve, collect, findse, play)
