@@ -53,14 +53,10 @@ def collect_steps(env: gym.Env[Any, Any], steps: int, seed: int) -> list[Episode
     return batches
 
 
-def record(
-    env: Any, act: Act, episodes: int, seed: int | None, on_episodes: Callable[[int], object] = int
-) -> Episodes:
+def record(env: Any, act: Act, episodes: int, seed: int | None, on_episodes: Callable[[int], object] = int) -> Episodes:
     propositions = propositions_of(env)
     if not isinstance(env, gym.Env | gym.vector.VectorEnv):
-        raise InputError(
-            f"collect needs a Gymnasium environment, not {env}; a team learns from a lone agent's data"
-        )
+        raise InputError(f"collect needs a Gymnasium environment, not {env}; a team learns from a lone agent's data")
     play = _play_batch if isinstance(env, gym.vector.VectorEnv) else _play_one
     parts, done, rows = list[_Rows](), 0, 0
     while done < episodes:
@@ -68,9 +64,7 @@ def record(
         done, rows = done + len(part.lengths), rows + len(part.labels)
         on_episodes(len(part.lengths))
         if rows * episodes / done > MAX_ROWS and done >= 10:
-            raise InputError(
-                f"{episodes:,} episodes would pass the limit of {MAX_ROWS:,} steps: collect fewer"
-            )
+            raise InputError(f"{episodes:,} episodes would pass the limit of {MAX_ROWS:,} steps: collect fewer")
     lengths, labels, actions, rewards = (np.concatenate(column) for column in list(zip(*parts))[:4])
     masks = np.unique(labels)
     return Episodes(
@@ -97,9 +91,7 @@ def _actor(env: Any, policy: Any, seed: int | None) -> Act:
         # A seed of its own: the environment's would make the actions echo its draws.
         rng, space = np.random.default_rng(None if seed is None else [seed, 1]), env.action_space
         if isinstance(space, gym.spaces.MultiDiscrete):
-            return lambda obs, info, at_reset: (
-                space.start + (rng.random(space.shape) * space.nvec).astype(np.int64)
-            )
+            return lambda obs, info, at_reset: space.start + (rng.random(space.shape) * space.nvec).astype(np.int64)
         space.seed(int(rng.integers(2**32)))
         return lambda obs, info, at_reset: space.sample()
     if not hasattr(policy, "predict"):
@@ -136,7 +128,7 @@ def _play_one(env: Any, act: Act, seed: int | None, wanted: int) -> _Rows:
     obs, info = env.reset(seed=seed)
     keys = [key for key, _ in _vectors(obs, 0)]
     seen: dict[str, list[Any]] = {key: [] for key in keys}
-    labels, actions, rewards, over = [], [], [0.0], False
+    labels, actions, rewards, over = [], list[Any](), [0.0], False
     while True:
         labels.append(info["labels"])
         for key in keys:
@@ -152,11 +144,7 @@ def _play_one(env: Any, act: Act, seed: int | None, wanted: int) -> _Rows:
     taken[0] = 0
     observations = {key: _compact(np.reshape(rows, (len(labels), -1))) for key, rows in seen.items()}
     return _Rows(
-        np.array([len(labels)]),
-        propositions_of(env).array(labels),
-        _compact(taken),
-        np.array(rewards),
-        observations,
+        np.array([len(labels)]), propositions_of(env).array(labels), _compact(taken), np.array(rewards), observations
     )
 
 
@@ -170,12 +158,7 @@ def _play_batch(env: Any, act: Act, seed: int | None, wanted: int) -> _Rows:
     steps: list[list[Array]] = []
     while True:
         parts = dict(_vectors(obs, 1))
-        columns = [
-            np.arange(env.num_envs, dtype=np.int32),
-            info["labels"],
-            actions,
-            rewards.astype(np.float32),
-        ]
+        columns = [np.arange(env.num_envs, dtype=np.int32), info["labels"], actions, rewards.astype(np.float32)]
         steps.append([column[live] for column in columns] + [_compact(part[live]) for part in parts.values()])
         live = live & ~ended
         if not live.any():

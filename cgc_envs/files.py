@@ -43,9 +43,7 @@ def read_text(path: PathLike, max_bytes: int) -> str:
 
 
 @contextmanager
-def open_table(
-    path: PathLike, required: Sequence[str], max_bytes: int
-) -> Iterator[tuple[list[str], Any, int]]:
+def open_table(path: PathLike, required: Sequence[str], max_bytes: int) -> Iterator[tuple[list[str], Any, int]]:
     """Open a CSV below its header, which is the first line that has the `required` columns.
 
     Yields the lower-case column names, a `csv.reader`, and the number to add to its `line_num`.
@@ -113,10 +111,7 @@ def write_archive(
 ) -> None:
     """Write an `.npz` of plain arrays with a JSON header."""
     text = json.dumps({"kind": kind, "version": version, **header})
-    with (
-        replacing(path) as partial,
-        zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
-    ):
+    with replacing(path) as partial, zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for name, array in {"header": np.frombuffer(text.encode(), np.uint8), **arrays}.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
@@ -138,13 +133,5 @@ def open_archive(path: PathLike, kind: str, version: int) -> Iterator[tuple[Any,
         yield header, arrays
     except InputError:
         raise
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        EOFError,
-        LookupError,
-        TypeError,
-        ValueError,
-        RuntimeError,
-    ) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{path}: not a {kind} file, or a damaged one ({error!r:.200})") from error

@@ -19,12 +19,7 @@ if TYPE_CHECKING:
 def find_guidance(env: Any, data: None = None) -> MachineGuide: ...
 @overload
 def find_guidance(
-    env: Any,
-    data: Episodes | PathLike,
-    plan: str = ...,
-    method: str = ...,
-    problem: Any = ...,
-    **sampling: int,
+    env: Any, data: Episodes | PathLike, plan: str = ..., method: str = ..., problem: Any = ..., **sampling: int
 ) -> "PlanGuide": ...
 def find_guidance(
     env: Any,
@@ -51,16 +46,12 @@ def find_guidance(
         env, problem = None, env
     problem = problem or find_attribute(env, "problem")
     if problem is None:
-        raise InputError(
-            f"{env} does not say what is hidden: pass problem=..., or no data to be guided by its machine"
-        )
+        raise InputError(f"{env} does not say what is hidden: pass problem=..., or no data to be guided by its machine")
     problem = problem if isinstance(problem, Problem) else Problem.load(problem)
     if (known := find_attribute(env, "propositions")) is not None:
         for label in problem.labels:
             if label not in known:
-                raise InputError(
-                    f"the problem does not fit the environment: {unknown('label', label, known)}"
-                )
+                raise InputError(f"the problem does not fit the environment: {unknown('label', label, known)}")
     return guide_from_data(
         problem, data if isinstance(data, Episodes) else Episodes.load(data), plan, method, **sampling
     )

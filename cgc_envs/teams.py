@@ -17,11 +17,7 @@ TEAM_IDS = ("cgc/LockedDoors-v0", "cgc/TaxiAirports-v0")
 
 
 def parallel_env(
-    id: str,
-    n_agents: int = 2,
-    render_mode: str | None = None,
-    max_cycles: int | None = None,
-    **arguments: Any,
+    id: str, n_agents: int = 2, render_mode: str | None = None, max_cycles: int | None = None, **arguments: Any
 ) -> Any:
     """A PettingZoo parallel environment for 1 to 8 agents. It takes the world's arguments too."""
     spec = gym.spec(full_id(id))

@@ -37,14 +37,9 @@ class Arena:
         arguments = {**self._bare_args, "render_mode": render_mode}
         if self.n_agents is not None:
             return TeamBatch(
-                [
-                    self._dress(cgc_envs.parallel_env(self.env_id, self.n_agents, **arguments))
-                    for _ in range(size)
-                ]
+                [self._dress(cgc_envs.parallel_env(self.env_id, self.n_agents, **arguments)) for _ in range(size)]
             )
-        return self._dress(
-            gym.make_vec(full_id(self.env_id), size, autoreset_mode=autoreset_mode, **arguments)
-        )
+        return self._dress(gym.make_vec(full_id(self.env_id), size, autoreset_mode=autoreset_mode, **arguments))
 
     @property
     def _bare_args(self) -> dict[str, Any]:

@@ -5,10 +5,11 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.vector.utils import batch_space, concatenate, create_empty_array
+from gymnasium.vector.utils import batch_space
 
 from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError
+from cgc_envs.wrappers.autoreset import stack
 
 Info = dict[str, Any]
 
@@ -31,12 +32,8 @@ class TeamBatch(gym.vector.VectorEnv[Any, Any, Array]):
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         options = dict(options or {})
         mask = options.pop("reset_mask", np.ones(self.num_envs, bool))[:: len(self.agents)]
-        seeds = (
-            [None] * len(mask)
-            if seed is None
-            else np.random.SeedSequence(seed).generate_state(len(mask)).tolist()
-        )
-        for number in np.flatnonzero(mask):
+        seeds = [None] * len(mask) if seed is None else np.random.SeedSequence(seed).generate_state(len(mask)).tolist()
+        for number in np.flatnonzero(mask).tolist():
             self._latest[number] = self.teams[number].reset(seed=seeds[number], options=options or None)
         return self._stacked()
 
@@ -46,9 +43,7 @@ class TeamBatch(gym.vector.VectorEnv[Any, Any, Array]):
         for number, team in enumerate(self.teams):
             obs, rewards, terminated, truncated, infos = team.step(dict(zip(agents, chosen)))
             if len(team.agents) not in (0, len(agents)):
-                raise InputError(
-                    "an agent left its team early, but the agents of a batched team must finish together"
-                )
+                raise InputError("an agent left its team early, but the agents of a batched team must finish together")
             self._latest[number] = obs, infos
             results += [(rewards[agent], terminated[agent], truncated[agent]) for agent in agents]
         rewards, terminated, truncated = map(np.array, zip(*results))
@@ -63,16 +58,11 @@ class TeamBatch(gym.vector.VectorEnv[Any, Any, Array]):
         shared = [key for key, value in infos[0].items() if isinstance(value, int | float)]
         if all(len(entry) == len(shared) and entry.keys() == infos[0].keys() for entry in infos):
             for key in shared:
-                info[key], info["_" + key] = (
-                    np.array([entry[key] for entry in infos]),
-                    np.ones(self.num_envs, bool),
-                )
+                info[key], info["_" + key] = (np.array([entry[key] for entry in infos]), np.ones(self.num_envs, bool))
         else:
             for row, entry in enumerate(infos):
                 self._add_info(info, entry, row)
-        if isinstance(rows[0], np.ndarray):
-            return np.array(rows), info
-        return concatenate(space, rows, create_empty_array(space, self.num_envs)), info
+        return stack(space, rows), info
 
     def render(self) -> Any:
         return tuple(team.render() for team in self.teams)

@@ -123,9 +123,7 @@ class BatchVecEnv(VecEnv):
 
     def _check_whole_batch(self, indices: VecEnvIndices) -> None:
         if len(set(self._get_indices(indices))) != self.num_envs:
-            raise InputError(
-                "the environments are one batched object, so they cannot be addressed one by one"
-            )
+            raise InputError("the environments are one batched object, so they cannot be addressed one by one")
 
     def env_is_wrapped(
         self, wrapper_class: type[gym.Wrapper[Any, Any, Any, Any]], indices: VecEnvIndices = None

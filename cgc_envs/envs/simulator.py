@@ -26,14 +26,10 @@ def chosen_start(world: World[Any], tables: Tables, options: Mapping[str, Any] |
 
 
 def bad_action(action: object, n_actions: int) -> InputError:
-    return InputError(
-        f"action {action!r} is out of range: actions are the whole numbers 0 to {n_actions - 1}"
-    )
+    return InputError(f"action {action!r} is out of range: actions are the whole numbers 0 to {n_actions - 1}")
 
 
-def make_displays(
-    world: World[Any], tables: Tables, render_mode: str | None, count: int = 1
-) -> list[Display]:
+def make_displays(world: World[Any], tables: Tables, render_mode: str | None, count: int = 1) -> list[Display]:
     if render_mode is None:
         return []
     check_choice("render mode", render_mode, RENDER_MODES)

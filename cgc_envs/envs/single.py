@@ -26,11 +26,7 @@ class WorldEnv(gym.Env[Array, Any]):
         self.tables, self.propositions = simulator.tables, simulator.tables.propositions
         self.observation_space, self.action_space = simulator.spaces()
         self.displays = make_displays(world, simulator.tables, render_mode)
-        self._first, self._cumulative, self._outcomes = (
-            simulator.first,
-            simulator.cumulative,
-            simulator.outcomes,
-        )
+        self._first, self._cumulative, self._outcomes = (simulator.first, simulator.cumulative, simulator.outcomes)
         self._n_actions, self._slip = world.n_actions, simulator.tables.slip
         self._state, self._over = 0, True
         self._uniforms: list[float] = []
@@ -39,9 +35,7 @@ class WorldEnv(gym.Env[Array, Any]):
     def problem(self) -> Problem | None:
         return self.world.problem()
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Array, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
         super().reset(seed=seed)
         self._state, self._over = self._simulator.start(self.np_random, options), False
         if seed is not None:
@@ -59,13 +53,7 @@ class WorldEnv(gym.Env[Array, Any]):
         if not self._uniforms:
             self._uniforms = self.np_random.random(DRAWS_AT_ONCE).tolist()
         outcome = draw_outcome(
-            self._first,
-            self._cumulative,
-            self._n_actions,
-            self._slip,
-            self._state,
-            action,
-            self._uniforms.pop(),
+            self._first, self._cumulative, self._n_actions, self._slip, self._state, action, self._uniforms.pop()
         )
         self._state, obs, reward, self._over, success, labels = self._outcomes[outcome]
         if self.displays:

@@ -19,7 +19,7 @@ MAX_AGENTS = 8
 ByAgent = dict[str, Any]
 
 
-class TeamEnv(ParallelEnv[str, Array, int]):
+class TeamEnv(ParallelEnv[str, Any, Any]):
     """Agents share one world, and move one after another under a lone agent's rules.
 
     All get the reward and finish together. Each agent's `info["labels"]` are those of its own move.
@@ -27,12 +27,7 @@ class TeamEnv(ParallelEnv[str, Array, int]):
     """
 
     def __init__(
-        self,
-        world: World[Any],
-        name: str,
-        n_agents: int,
-        max_episode_steps: int,
-        render_mode: str | None = None,
+        self, world: World[Any], name: str, n_agents: int, max_episode_steps: int, render_mode: str | None = None
     ) -> None:
         self.world, self.render_mode = world, render_mode
         self.metadata = {**METADATA, "name": name, "is_parallelizable": True}
@@ -46,9 +41,7 @@ class TeamEnv(ParallelEnv[str, Array, int]):
         own_spaces = {agent: simulator.spaces() for agent in self.possible_agents}
         self.observation_spaces = {agent: pair[0] for agent, pair in own_spaces.items()}
         self.action_spaces = {agent: pair[1] for agent, pair in own_spaces.items()}
-        self.state_space = spaces.MultiDiscrete(
-            [*world.grid.shape] * n_agents + [len(simulator.tables.shared)]
-        )
+        self.state_space = spaces.MultiDiscrete([*world.grid.shape] * n_agents + [len(simulator.tables.shared)])
         self.displays = make_displays(world, simulator.tables, render_mode)
         self.np_random = np.random.default_rng()
         self._uniforms: list[float] = []
@@ -65,9 +58,7 @@ class TeamEnv(ParallelEnv[str, Array, int]):
     def action_space(self, agent: str) -> spaces.Space[Any]:
         return self.action_spaces[agent]
 
-    def reset(
-        self, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[ByAgent, ByAgent]:
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[ByAgent, ByAgent]:
         if seed is not None:
             self.np_random, self._uniforms = np.random.default_rng(seed), []
         state = self._simulator.start(self.np_random, options)
@@ -132,9 +123,7 @@ class TeamEnv(ParallelEnv[str, Array, int]):
     def _show(self, observations: ByAgent, labels: list[int], fresh: bool) -> None:
         tables = self._simulator.tables
         cells = [tables.cells[cell] for cell in self._cells]
-        self.displays[0].update(
-            cells, tables.locate(self._offset)[1], labels, list(observations.values()), fresh
-        )
+        self.displays[0].update(cells, tables.locate(self._offset)[1], labels, list(observations.values()), fresh)
 
     def render(self) -> Any:
         return self.displays[0].render() if self.displays else None

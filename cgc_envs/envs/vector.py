@@ -51,9 +51,7 @@ class WorldVectorEnv(gym.vector.VectorEnv[Array, Any, Array]):
             # No counter can pass this within an episode, so the bound changes nothing.
             changes = [abs(by) for edge in task.definition.edges for by in edge.changes.values()]
             reach = max(changes, default=0) * (limit + 1 if limit else 2**40)
-            tables = cross_product(
-                tables, task, reach + max(map(abs, task.definition.counters.values()), default=0)
-            )
+            tables = cross_product(tables, task, reach + max(map(abs, task.definition.counters.values()), default=0))
             self.single_observation_space = Encoding.for_machine(self.single_observation_space, task).space
             narrate(self, task)
         self._tables, self.propositions = tables, tables.propositions
@@ -67,14 +65,7 @@ class WorldVectorEnv(gym.vector.VectorEnv[Array, Any, Array]):
         self._everywhere.flags.writeable = False
         self._start_states, self._start_cumulative = tables.start_states, tables.start_cumulative
         self._arguments = (
-            *(
-                tables.first,
-                tables.cumulative,
-                tables.next_states,
-                tables.labels,
-                tables.rewards,
-                tables.endings,
-            ),
+            *(tables.first, tables.cumulative, tables.next_states, tables.labels, tables.rewards, tables.endings),
             *(tables.observation_of, tables.resting_labels, self._start_states, self._start_cumulative),
             *(tables.n_actions, tables.slip, limit, self._mode is AutoresetMode.NEXT_STEP),
             *(self._states, self._elapsed, self._rng),
@@ -117,7 +108,7 @@ class WorldVectorEnv(gym.vector.VectorEnv[Array, Any, Array]):
         seen, labels = np.empty(size, np.intp), np.empty(size, np.int64)
         rewards, flags = np.zeros(size), np.zeros((3, size), bool)
         outputs = (actions.astype(np.int64, copy=False), seen, labels, rewards, flags)
-        if not self._was_reset or (fault := step_batch(*self._arguments, *outputs)):  # type: ignore[arg-type]
+        if not self._was_reset or (fault := step_batch(*self._arguments, *outputs)):
             if self._was_reset and fault == BAD_ACTION:
                 n_actions = self._tables.n_actions
                 raise bad_action(int(actions[(actions < 0) | (actions >= n_actions)][0]), n_actions)
@@ -135,9 +126,7 @@ class WorldVectorEnv(gym.vector.VectorEnv[Array, Any, Array]):
     def _show(self, mask: Array, obs: Array, labels: Array) -> None:
         for row in np.flatnonzero(mask[: len(self.displays)]):
             cell, shared = self._tables.locate(self._states[row])
-            self.displays[row].update(
-                [cell], shared, [int(labels[row])], [obs[row]], fresh=self._elapsed[row] == 0
-            )
+            self.displays[row].update([cell], shared, [int(labels[row])], [obs[row]], fresh=self._elapsed[row] == 0)
 
     def render(self) -> Any:
         return tuple(display.render() for display in self.displays) or None

@@ -49,9 +49,7 @@ def survey(problem: Problem, data: Episodes) -> Atlas:
     known = np.isfinite(travel)
     travel[~known] = travel[known].max(initial=0) + 1
     # Arriving at a place may itself do the step there. Any other trip takes at least one step.
-    least = [
-        [not (to.label and source == Site(None, to.place) != ORIGIN) for to in sites] for source in sites
-    ]
+    least = [[not (to.label and source == Site(None, to.place) != ORIGIN) for to in sites] for source in sites]
     return Atlas(sites, np.maximum(travel, least), positions, distances, landings, unseen)
 
 
@@ -79,14 +77,9 @@ def _travel_by_cells(
     for number, (site, sets) in enumerate(zip(sites, shown)):
         if sets.any():
             cells = np.unique(visits[sets[visits[:, 0]], 1])
-            found = csgraph.dijkstra(
-                backwards, indices=cells, unweighted=True, min_only=True, return_predecessors=True
-            )
+            found = csgraph.dijkstra(backwards, indices=cells, unweighted=True, min_only=True, return_predecessors=True)
             reachable = np.flatnonzero(np.isfinite(found[0]))
-            distances[number, reachable], landings[number, reachable] = (
-                found[0][reachable],
-                found[2][reachable],
-            )
+            distances[number, reachable], landings[number, reachable] = (found[0][reachable], found[2][reachable])
             entries = changed[sets[data.labels[changed]] & ~sets[data.labels[changed - 1]]]
             arrivals[number] = np.bincount(cell_of[entries] if len(entries) else cells, minlength=n_cells)
         elif site == ORIGIN:
@@ -94,9 +87,7 @@ def _travel_by_cells(
     for number, (site, sets) in enumerate(zip(sites, shown)):
         if site.label and site.place and not sets.any():
             # Guess that it lies just past the last landmark there, perhaps on a cell that nobody has reached.
-            landmark = sites.index(
-                _landmark(problem, site, [s for s, seen in zip(sites, shown) if seen.any()])
-            )
+            landmark = sites.index(_landmark(problem, site, [s for s, seen in zip(sites, shown) if seen.any()]))
             distances[number], distances[number, -1] = distances[landmark] + 1, 0
             landings[number], arrivals[number] = landings[landmark], arrivals[landmark]
     known = np.isfinite(distances[:, :-1])
@@ -119,7 +110,7 @@ def _travel_by_time(sites: list[Site], data: Episodes) -> Array:
     kinds, kind_of = distinct_rows(marks.astype(np.int8))
     labels = data.labels.copy()
     labels[data.starts[:-1]] += len(data.label_sets)
-    rows = np.flatnonzero(marks.any(axis=1)[labels])
+    rows = np.flatnonzero(np.asarray(marks.any(axis=1))[labels])
     gaps = np.diff(rows if data.times is None else data.times[rows])
     kind, within = kind_of[labels[rows]], np.diff(data.episode_of[rows]) == 0
     trips, trip_of = distinct_rows(np.column_stack([kind[:-1][within], kind[1:][within]]))

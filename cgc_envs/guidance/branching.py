@@ -66,9 +66,7 @@ class Planner(ABC):
 
     def showing(self, task_state: str, place: str, thing: int) -> str | None:
         """The label by which the thing would show at this place just now, if any."""
-        moves = (
-            move for move in self.problem.moves[task_state] if move.place == place and move.things == (thing,)
-        )
+        moves = (move for move in self.problem.moves[task_state] if move.place == place and move.things == (thing,))
         return self.problem.things[thing].seen or next((move.site.label for move in moves), None)
 
     def findings(
@@ -77,9 +75,7 @@ class Planner(ABC):
         """Each way that looking at a place can turn out: which doubtful things are there, and what is then known."""
         bit, knowledge = self.bits[place], situation.knowledge
         doubtful = [
-            t
-            for t in things
-            if knowledge[t] & bit and knowledge[t] != bit and self.showing(situation[0], place, t)
+            t for t in things if knowledge[t] & bit and knowledge[t] != bit and self.showing(situation[0], place, t)
         ]
         self.spend(2 ** len(doubtful))
         for answers in itertools.product((True, False), repeat=len(doubtful)):
@@ -96,9 +92,7 @@ class Planner(ABC):
         """What reaching a site would show, if each thing with a single bit in `layout` is there."""
         if site.label is None:
             there = (t for t, mask in enumerate(layout) if site.place and mask == self.bits[site.place])
-            return frozenset(
-                filter(None, [site.place, *(self.showing(task_state, str(site.place), t) for t in there)])
-            )
+            return frozenset(filter(None, [site.place, *(self.showing(task_state, str(site.place), t) for t in there)]))
         labels = frozenset(filter(None, site))
         for move in self.problem.moves[task_state]:
             if move.site == site:
@@ -111,16 +105,9 @@ class Planner(ABC):
     ) -> list[tuple[float, frozenset[str], Knowledge]]:
         """The label sets that may come with reaching a site, their probabilities, and what each would teach."""
         task_state, knowledge = situation
-        known = (
-            [after for _, after in self.findings(situation, site.place, things)]
-            if site.place
-            else [knowledge]
-        )
+        known = [after for _, after in self.findings(situation, site.place, things)] if site.place else [knowledge]
         total = sum(self.mass[after] for after in known)
-        return [
-            (self.mass[after] / total, self.labels_on_arrival(task_state, site, after), after)
-            for after in known
-        ]
+        return [(self.mass[after] / total, self.labels_on_arrival(task_state, site, after), after) for after in known]
 
     def _cases(self, key: tuple[Situation, tuple[str, ...], tuple[int, ...]]) -> list[list[Case]]:
         """A group for each edge of the task and one for no edge, in the order in which they are tried."""
@@ -132,12 +119,8 @@ class Planner(ABC):
             group = []
             for place in places:
                 for found, knowledge in findings[place]:
-                    shows = (
-                        (any_of(*self.problem.things[thing].labels), there) for thing, there in found.items()
-                    )
-                    condition = all_of(
-                        formula, place, *(shown if there else negate(shown) for shown, there in shows)
-                    )
+                    shows = ((any_of(*self.problem.things[thing].labels), there) for thing, there in found.items())
+                    condition = all_of(formula, place, *(shown if there else negate(shown) for shown, there in shows))
                     if witness(condition) is not None:
                         group.append(Case(condition, place, Situation(target, knowledge)))
             groups.append([*group, Case(formula, None, Situation(target, situation.knowledge))])
@@ -147,9 +130,7 @@ class Planner(ABC):
     def _after(self, node: Node, case: Case) -> Node:
         subgoal, here = node.subgoal, Site(None, case.place)
         if case.situation.task_state != node.task_state:
-            return self._settle(
-                case.situation, subgoal if subgoal.label and subgoal.place == case.place else here
-            )
+            return self._settle(case.situation, subgoal if subgoal.label and subgoal.place == case.place else here)
         if case.situation.knowledge != node.knowledge or (subgoal == here and case.place):
             return self._settle(case.situation, here)
         if subgoal.place not in (None, case.place):  # it strayed from the place of its step
@@ -195,13 +176,9 @@ class Planner(ABC):
             features[node.subgoal.name].append(names[node])
         features = {name: group for name, group in features.items() if group} | {DONE: [DONE, *failing]}
         states = [*names.values(), DONE, *failing]
-        machine = RewardMachine(
-            Definition("s0", edges, [DONE], failing, states, features=features, source="the plan")
-        )
+        machine = RewardMachine(Definition("s0", edges, [DONE], failing, states, features=features, source="the plan"))
         self._work = -MAX_CASES * 10  # the machine exists, so what remains is bounded by its size
-        return Plan(
-            self.kind, machine, {names[node]: self._stage(node, names[node], machine) for node in nodes}
-        )
+        return Plan(self.kind, machine, {names[node]: self._stage(node, names[node], machine) for node in nodes})
 
     def _stage(self, node: Node, name: str, machine: RewardMachine) -> Stage:
         if node.knowledge is None:

@@ -31,15 +31,13 @@ def find_places(problem: Problem, data: Episodes) -> tuple[str, ...]:
         if label in columns
     ]
     holds = sparse.csr_array(
-        (np.ones(len(pairs)), np.array(pairs, int).reshape(-1, 2).T),
-        shape=(len(data.label_sets), len(candidates)),
+        (np.ones(len(pairs)), np.array(pairs, int).reshape(-1, 2).T), shape=(len(data.label_sets), len(candidates))
     )
     support, inconsistent, without = np.zeros((3, len(candidates)))
     for rows_of in sightings(problem, data):
         found, missed = (  # (episodes, label sets)
             sparse.csr_array(
-                (np.ones(rows.sum()), (data.episode_of[rows], data.labels[rows])),
-                shape=(len(data), holds.shape[0]),
+                (np.ones(rows.sum()), (data.episode_of[rows], data.labels[rows])), shape=(len(data), holds.shape[0])
             )
             for rows in rows_of
         )
@@ -58,9 +56,7 @@ def find_places(problem: Problem, data: Episodes) -> tuple[str, ...]:
         if not any(together[column, other] for other in chosen):
             chosen.append(column)
     if not chosen:
-        raise InputError(
-            f"{data.source}: no label marks where the things turn up; list `places` in the problem"
-        )
+        raise InputError(f"{data.source}: no label marks where the things turn up; list `places` in the problem")
     return tuple(check_name("place", candidates[column]) for column in sorted(chosen))
 
 

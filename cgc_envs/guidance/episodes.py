@@ -41,9 +41,7 @@ class Episodes:
         if Path(path).suffix.lower() != ".npz":
             return cls(**read_label_log(path), source=str(path))
         with open_archive(path, "observational data", VERSION) as (header, arrays):
-            observations = {
-                key: arrays.pop(f"observations{number}") for number, key in enumerate(header["keys"])
-            }
+            observations = {key: arrays.pop(f"observations{number}") for number, key in enumerate(header["keys"])}
             parts: dict[str, Any] = arrays
             episodes = cls(list(map(frozenset, header["label_sets"])), observations=observations, **parts)
             rows = {len(array) for name, array in (arrays | observations).items() if name != "starts"}
@@ -67,9 +65,7 @@ class Episodes:
         texts = [" ".join(sorted(labels)) for labels in self.label_sets]
         # A spreadsheet would run a cell that starts like a formula; a leading space keeps it text.
         texts = [f" {text}" if text.startswith(("=", "+", "-", "@")) else text for text in texts]
-        steps = (
-            np.arange(len(self.labels)) - self.starts[self.episode_of] if self.times is None else self.times
-        )
+        steps = np.arange(len(self.labels)) - self.starts[self.episode_of] if self.times is None else self.times
         with replacing(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
             writer = csv.writer(file)
             writer.writerow(["episode", "step", "labels"])
@@ -111,9 +107,7 @@ class Episodes:
         exact = set(names)
         folded = {name.lower(): name for name in sorted(exact)}
         spelling = {name: name if name in exact else folded.get(name.lower(), name) for name in self.names}
-        return replace(
-            self, label_sets=[frozenset(map(spelling.__getitem__, labels)) for labels in self.label_sets]
-        )
+        return replace(self, label_sets=[frozenset(map(spelling.__getitem__, labels)) for labels in self.label_sets])
 
     def where(self, row: int) -> str:
         """The prefix that places a message at a row."""

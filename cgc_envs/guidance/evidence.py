@@ -39,9 +39,7 @@ def sightings(problem: Problem, data: Episodes) -> Iterator[Sightings]:
         marks = data.has_any([problem.start])
         opening = marks & ~data.after_first(marks)
     else:
-        raise InputError(
-            f"{data.source} never shows the start: {unknown('label', problem.start, sorted(data.names))}"
-        )
+        raise InputError(f"{data.source} never shows the start: {unknown('label', problem.start, sorted(data.names))}")
     under_way = data.after_first(opening)
     task_states = None
     for thing in problem.things:
@@ -59,25 +57,19 @@ def sightings(problem: Problem, data: Episodes) -> Iterator[Sightings]:
             ]
             missed &= np.array(allows)[task_states]
             # Likewise for whether its step can share a row with another thing's.
-            busy = data.has_any(
-                step for other in problem.things if other is not thing for step in other.steps
-            )
+            busy = data.has_any(step for other in problem.things if other is not thing for step in other.steps)
             if not (found & busy).any():
                 missed &= ~busy
         elif found.any() and thing.seen not in data.names:
             cause = unknown("label", thing.seen, sorted(data.names))
-            raise InputError(
-                f"{data.source} shows the steps of {thing.name!r} but never its `seen` label: {cause}"
-            )
+            raise InputError(f"{data.source} shows the steps of {thing.name!r} but never its `seen` label: {cause}")
         yield Sightings(found, missed)
 
 
 def _task_states_before(problem: Problem, data: Episodes) -> Array:
     names = problem.task.states
     numbers = {name: number for number, name in enumerate(names)}
-    following = Memo[tuple[int, int], int](
-        lambda key: numbers[problem.advance(names[key[0]], data.label_sets[key[1]])]
-    )
+    following = Memo[tuple[int, int], int](lambda key: numbers[problem.advance(names[key[0]], data.label_sets[key[1]])])
     idle = all(problem.advance(state, frozenset()) == state for state in names)
     matters = data.has_any(problem.task.propositions) if idle else np.ones(len(data.labels), bool)
     matters[data.starts[:-1]] = True
@@ -90,7 +82,7 @@ def _task_states_before(problem: Problem, data: Episodes) -> Array:
         after.append(state)
     before = np.roll(np.array(after, np.int32)[np.cumsum(matters) - 1], 1)
     before[data.starts[:-1]] = numbers[problem.initial]
-    return before
+    return np.asarray(before)
 
 
 def gather_evidence(problem: Problem, data: Episodes) -> Evidence:
@@ -111,7 +103,7 @@ def gather_evidence(problem: Problem, data: Episodes) -> Evidence:
             begin, end = data.starts[episode : episode + 2]
             row = begin + np.argmin(np.bitwise_and.accumulate(allowed[begin:end]))
             place = " and ".join(sorted(data.label_sets[data.labels[row]] & bits.keys()))
-            faults.append((row, _contradiction(thing.name, place, found[row], found[begin:row].any())))
+            faults.append((row, _contradiction(thing.name, place, found[row], bool(found[begin:row].any()))))
     sound = np.all(possible, axis=1)
     dropped = len(data) - int(sound.sum())
     if dropped > MAX_CONTRADICTORY_SHARE * len(data):

@@ -49,15 +49,11 @@ class _Node(NamedTuple):
 
 
 class FindSE:
-    def __init__(
-        self, problem: Problem, posterior: Posterior, atlas: Atlas, homes: Mapping[str, str]
-    ) -> None:
+    def __init__(self, problem: Problem, posterior: Posterior, atlas: Atlas, homes: Mapping[str, str]) -> None:
         self.problem, self.posterior, self.atlas, self.homes = problem, posterior, atlas, homes
         self.bits = {place: 1 << number for number, place in enumerate(problem.places)}
         hopeful = problem.steps_to_accept
-        self.moves = {
-            state: [move for move in problem.moves[state] if move.target in hopeful] for state in hopeful
-        }
+        self.moves = {state: [move for move in problem.moves[state] if move.target in hopeful] for state in hopeful}
 
     def exact(self) -> Search:
         """Best-first search over the automaton's graph, under the joint posterior.
@@ -92,16 +88,12 @@ class FindSE:
                 travel = round(node.travel + self.atlas.steps(node.site, move.site), 6)
                 child = _Node(move.target, needs, move.site, travel, (*node.moves, move))
                 depth = 0 if ceiling is None else remaining[move.target]
-                heapq.heappush(
-                    frontier, (depth, -bounds[needs, inevitable[move.target]], travel, next(order), child)
-                )
+                heapq.heappush(frontier, (depth, -bounds[needs, inevitable[move.target]], travel, next(order), child))
         if not routes:
             raise InputError("the task cannot be completed with each thing in one place")
         note = None
         if ceiling is not None:
-            note = (
-                f"too many near-equal sequences, so the search finished greedily; none can beat {ceiling:.3g}"
-            )
+            note = f"too many near-equal sequences, so the search finished greedily; none can beat {ceiling:.3g}"
         return Search(list(routes.values()), note)
 
     def _with(self, needs: Knowledge, move: TaskMove) -> Knowledge | None:
@@ -126,17 +118,11 @@ class FindSE:
         """For each task state, the things that every way to finish needs."""
         everything = frozenset(range(len(self.problem.things)))
         needed = {state: everything if moves else frozenset() for state, moves in self.moves.items()}
-        ways = {
-            state: {(move.target, move.things) for move in moves}
-            for state, moves in self.moves.items()
-            if moves
-        }
+        ways = {state: {(move.target, move.things) for move in moves} for state, moves in self.moves.items() if moves}
         while True:
             before = dict(needed)
             for state, options in ways.items():
-                needed[state] = everything.intersection(
-                    *(needed[target].union(things) for target, things in options)
-                )
+                needed[state] = everything.intersection(*(needed[target].union(things) for target, things in options))
             if needed == before:
                 return needed
 
@@ -149,34 +135,24 @@ class FindSE:
         points: Counter[tuple[TaskMove, ...]] = Counter()
         for run in self._runs():
             random = [step for step in run if step[0].things]
-            truths = np.column_stack(
-                [rng.choice(n_places, generations, p=row / row.sum()) for row in marginals]
-            )
+            truths = np.column_stack([rng.choice(n_places, generations, p=row / row.sum()) for row in marginals])
             # Only the one sequence that matches a generation's truth scores, and each of the population is that
             # sequence with the same chance. So its number of copies can be drawn without building the rest.
             copies = rng.binomial(population, float(n_places) ** -len(random), generations)
             for truth, count in zip(truths[copies > 0].tolist(), copies[copies > 0].tolist()):
-                sequence = [
-                    next((move for move in step if self._satisfied(move, truth)), None) for step in run
-                ]
+                sequence = [next((move for move in step if self._satisfied(move, truth)), None) for step in run]
                 if all(sequence):
                     points[tuple(filter(None, sequence))] += count
         if not points:
-            raise InputError(
-                "Algorithm 1 never drew a sequence that completes the task: use the exact method"
-            )
+            raise InputError("Algorithm 1 never drew a sequence that completes the task: use the exact method")
         routes: dict[object, Route] = {}
         for moves, _ in points.most_common():
-            layout = {
-                thing: self.problem.places.index(str(move.place)) for move in moves for thing in move.things
-            }
+            layout = {thing: self.problem.places.index(str(move.place)) for move in moves for thing in move.things}
             probability = math.prod(float(marginals[thing, place]) for thing, place in layout.items())
             # Runs that need the same layout differ in points only by chance, so travel breaks their tie.
             key, route = frozenset(layout.items()), self._route(moves, probability)
             routes[key] = min(routes.get(key, route), route, key=lambda route: route.travel)
-        return Search(
-            list(routes.values())[:N_ROUTES], "Algorithm 1 samples, and takes things to be independent"
-        )
+        return Search(list(routes.values())[:N_ROUTES], "Algorithm 1 samples, and takes things to be independent")
 
     def _satisfied(self, move: TaskMove, truth: list[int]) -> bool:
         return all(self.problem.places[truth[thing]] == move.place for thing in move.things)
@@ -198,11 +174,7 @@ class FindSE:
 
     def _route(self, moves: tuple[TaskMove, ...], probability: float) -> Route:
         sites = [ORIGIN, *[self.problem.outset] * bool(self.problem.start), *(move.site for move in moves)]
-        stops = (
-            move.place or self.homes.get(move.site.name, move.site.name)
-            for move in moves
-            if move.site != ORIGIN
-        )
+        stops = (move.place or self.homes.get(move.site.name, move.site.name) for move in moves if move.site != ORIGIN)
         return Route(
             moves,
             [stop for stop, _ in itertools.groupby(stops)],

@@ -41,10 +41,7 @@ def choose_model(possible: Array, n_places: int) -> "JointModel | ClassModel":
     patterns, pattern_of = distinct_rows(possible)
     n_layouts = n_places ** possible.shape[1]
     counts = np.bincount(pattern_of, minlength=len(patterns)).astype(float)
-    if (
-        n_layouts <= min(MAX_JOINT_LAYOUTS, max(256, len(possible)))
-        and len(patterns) * n_layouts <= MAX_JOINT_ENTRIES
-    ):
+    if n_layouts <= min(MAX_JOINT_LAYOUTS, max(256, len(possible))) and len(patterns) * n_layouts <= MAX_JOINT_ENTRIES:
         return JointModel(patterns, counts, n_places)
     return ClassModel(patterns, counts, n_places)
 
@@ -84,9 +81,7 @@ class JointModel:
         prior = tilt[:, np.arange(self.layouts.shape[1]), self.layouts].prod(axis=2).T
         prior *= rng.gamma(0.5, size=prior.shape) + 1e-3
         counts = rng.gamma(self.counts[:, None], size=(len(self.counts), n_draws))
-        return [
-            Mixture(weights, self.tables) for weights in self._fit(counts, prior / prior.sum(axis=0), 1e-6).T
-        ]
+        return [Mixture(weights, self.tables) for weights in self._fit(counts, prior / prior.sum(axis=0), 1e-6).T]
 
 
 class ClassModel:
@@ -96,29 +91,23 @@ class ClassModel:
         self.counts, n_things = counts, patterns.shape[1]
         things = np.broadcast_to(np.arange(n_things), patterns.shape)
         clues, clue_of = distinct_rows(np.column_stack([things.ravel(), patterns.ravel()]))
-        self.clues = np.zeros(
-            (len(clues), n_things, n_places)
-        )  # a clue: this thing is in one of these places
-        self.clues[np.arange(len(clues)), clues[:, 0]] = unpack(clues[:, 1], n_places)
+        allowed = np.zeros((len(clues), n_things, n_places))  # a clue: this thing is in one of these places
+        allowed[np.arange(len(clues)), clues[:, 0]] = unpack(clues[:, 1], n_places)
         parts = np.ones(patterns.size), clue_of, np.arange(len(patterns) + 1) * n_things
         self.has_clue = sparse.csr_array(parts, shape=(len(patterns), len(clues)))
-        self.clues = self.clues.reshape(len(clues), n_things * n_places)
+        self.clues = allowed.reshape(len(clues), n_things * n_places)
         self.uniform = np.full((n_things, n_places), 1 / n_places)
         self.fitted = self._fit(self._select(np.random.default_rng(0)), counts, self.uniform, 30)
         classes = len(self.fitted.weights)
         self.description = "an approximation, as there are too many layouts for the joint distribution: " + (
-            f"a mixture of {classes} classes, with things independent in each"
-            if classes > 1
-            else "independent things"
+            f"a mixture of {classes} classes, with things independent in each" if classes > 1 else "independent things"
         )
 
     def _select(self, rng: np.random.Generator) -> Mixture:
         sample = self._thinned(rng, SELECTION_EPISODES)
         held_out = rng.binomial(sample.astype(int), 0.2)
         tested = np.flatnonzero(held_out)
-        independent = best = self._fit(
-            Mixture(np.ones(1), self.uniform[None]), sample - held_out, self.uniform, 200
-        )
+        independent = best = self._fit(Mixture(np.ones(1), self.uniform[None]), sample - held_out, self.uniform, 200)
         best_score, classes = held_out[tested] @ self._explain(best, self.has_clue[tested])[0], 2
         while classes <= min(MAX_CLASSES, 4 * len(best.weights)):
             tables = independent.tables * rng.gamma(2, size=(classes, *self.uniform.shape))
@@ -131,9 +120,7 @@ class ClassModel:
         return best
 
     def _thinned(self, rng: np.random.Generator, most: int) -> Array:
-        return np.asarray(
-            rng.binomial(self.counts.astype(int), min(1, most / max(self.counts.sum(), 1))), float
-        )
+        return np.asarray(rng.binomial(self.counts.astype(int), min(1, most / max(self.counts.sum(), 1))), float)
 
     def _explain(self, mixture: Mixture, has_clue: sparse.csr_array) -> tuple[Array, Array, Array]:
         """Each pattern's log likelihood, its share in each class, and each clue's chance in each class."""
@@ -152,10 +139,7 @@ class ClassModel:
             shares *= counts[used, None]
             credit = (self.clues.T @ (has_clue.T @ shares / chances)).T.reshape(mixture.tables.shape)
             tables, weights = mixture.tables * credit + pseudo * prior, shares.sum(axis=0) + pseudo
-            previous, mixture = (
-                mixture,
-                Mixture(weights / weights.sum(), tables / tables.sum(axis=2, keepdims=True)),
-            )
+            previous, mixture = (mixture, Mixture(weights / weights.sum(), tables / tables.sum(axis=2, keepdims=True)))
             if np.abs(mixture.tables - previous.tables).max() < 1e-5:
                 break
         return mixture

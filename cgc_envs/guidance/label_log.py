@@ -42,9 +42,7 @@ def read_label_log(path: PathLike) -> dict[str, Any]:
             for row in rows:
                 if len(row) != width:
                     if "".join(row[width:]).strip():
-                        raise InputError(
-                            f"{len(row)} cells, but the header has {width}; put spaces between labels"
-                        )
+                        raise InputError(f"{len(row)} cells, but the header has {width}; put spaces between labels")
                     row += [""] * (width - len(row))
                 episode = episode_of[row[at_episode]]
                 if episode == _SKIP:  # an empty row, or the header again
@@ -85,7 +83,5 @@ def _read_step(text: str) -> float:
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:
-        raise InputError(
-            f"a step must be a plain number or an ISO date and time, not {text[:80]!r}"
-        ) from None
+        raise InputError(f"a step must be a plain number or an ISO date and time, not {text[:80]!r}") from None
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

@@ -57,6 +57,4 @@ def linear_plan(problem: Problem, route: Route, ignorance: Knowledge) -> Plan:
         edges += [Edge(names[number], target, formula, float(target == DONE)) for formula, target in ways]
         waiting = problem.start and number == 0
         stages[names[number]] = Stage(site, state, None if waiting else ignorance, [(1.0, names[number + 1])])
-    return Plan(
-        "linear", RewardMachine(Definition(names[0], edges, [DONE], states=names, source="the plan")), stages
-    )
+    return Plan("linear", RewardMachine(Definition(names[0], edges, [DONE], states=names, source="the plan")), stages)

@@ -64,17 +64,13 @@ class PlanGuide(Guide):
     def subgoal_numbers(self) -> Array:
         """Each machine state's subgoal, as a row of the atlas. A terminal state has the origin."""
         stages = self.plan.stages
-        return np.array(
-            [self.atlas.numbers[stages[s].subgoal if s in stages else ORIGIN] for s in self.machine.states]
-        )
+        return np.array([self.atlas.numbers[stages[s].subgoal if s in stages else ORIGIN] for s in self.machine.states])
 
     @cached_property
     def trip_lengths(self) -> Array:
         """The atlas's distances with no gaps: from a cell that it does not know, assume the worst."""
         distances, known = self.atlas.distances, np.isfinite(self.atlas.distances)
-        worst = np.where(
-            known.any(axis=1), np.nan_to_num(distances).max(axis=1) + 1, self.atlas.travel.mean(axis=0)
-        )
+        worst = np.where(known.any(axis=1), np.nan_to_num(distances).max(axis=1) + 1, self.atlas.travel.mean(axis=0))
         worst[self.atlas.numbers[ORIGIN]] = 0
         return np.where(known, np.maximum(distances, 1), worst[:, None])
 
@@ -85,9 +81,7 @@ class PlanGuide(Guide):
         """
         numbers = {state: number for number, state in enumerate(self.machine.states)}
         links = [
-            (p, numbers[state], numbers[to])
-            for state, stage in self.plan.stages.items()
-            for p, to in stage.arrivals
+            (p, numbers[state], numbers[to]) for state, stage in self.plan.stages.items() for p, to in stage.arrivals
         ]
         chances, sources, targets = zip(*links)
         arrivals = sparse.csr_array((chances, (sources, targets)), shape=(len(numbers), len(numbers)))
@@ -111,7 +105,9 @@ class PlanGuide(Guide):
         return values_at(slice(None), at_stops)[[numbers[str(state)] for state in states]]
 
     def __repr__(self) -> str:
-        return f"<PlanGuide: {' → '.join(self.sequence)} with probability {self.probability:.3f}, {self.plan.kind} plan>"
+        return (
+            f"<PlanGuide: {' → '.join(self.sequence)} with probability {self.probability:.3f}, {self.plan.kind} plan>"
+        )
 
 
 def guide_from_data(
@@ -133,22 +129,14 @@ def guide_from_data(
     if plan == "branching":
         built = _closed_loop(problem, posterior, atlas, routes[0]) or built
 
-    cautions += [
-        f"The data never shows {thing}, so its place follows the prior." for thing in evidence.never_seen
-    ]
+    cautions += [f"The data never shows {thing}, so its place follows the prior." for thing in evidence.never_seen]
     if evidence.dropped:
-        cautions.append(
-            f"Dropped {evidence.dropped:,} of {len(data):,} episodes, which contradict the problem."
-        )
+        cautions.append(f"Dropped {evidence.dropped:,} of {len(data):,} episodes, which contradict the problem.")
     if thin := _unseen_steps(problem, posterior, atlas):
-        cautions.append(
-            f"The data is too thin to show {', '.join(thin)}; an agent must find that by exploring."
-        )
+        cautions.append(f"The data is too thin to show {', '.join(thin)}; an agent must find that by exploring.")
     if built.kind != plan:
         stand_in = (
-            "tries each thing's places in order of probability"
-            if built.kind == "search"
-            else "is the linear one"
+            "tries each thing's places in order of probability" if built.kind == "search" else "is the linear one"
         )
         cautions.append(f"The exact branching plan would be too large, so the plan {stand_in}.")
     if approximation:

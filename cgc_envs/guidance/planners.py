@@ -31,15 +31,11 @@ class BranchingPlanner(Planner):
         return self.problem.places, self.things
 
     def decide(self, situation: Situation, at: Site) -> Node:
-        return Node(
-            *situation, self._best.get((situation, at)) or self._best[situation, Site(None, at.place)]
-        )
+        return Node(*situation, self._best.get((situation, at)) or self._best[situation, Site(None, at.place)])
 
     def _possible_situations(self) -> list[Situation]:
         task = self.problem.task
-        situations = [
-            Situation(state, self.posterior.ignorance) for state in task.states if state not in task.terminal
-        ]
+        situations = [Situation(state, self.posterior.ignorance) for state in task.states if state not in task.terminal]
         seen = set(situations)
         for situation in situations:
             for group in self.cases[situation, self.problem.places, self.things]:
@@ -60,9 +56,7 @@ class BranchingPlanner(Planner):
         options = {}
         for site in [*doable, *(Site(None, place) for place in self.problem.places)]:
             outlook = self.outlook(situation, site, () if site.label else self.things)
-            outcomes = [
-                (p, Situation(self.problem.advance(state, labels), after)) for p, labels, after in outlook
-            ]
+            outcomes = [(p, Situation(self.problem.advance(state, labels), after)) for p, labels, after in outlook]
             if outcomes[0][1] != situation or any(step.place == site.place for step in doable):
                 options[site] = outcomes
         return options
@@ -71,9 +65,7 @@ class BranchingPlanner(Planner):
         hopeful, accepting = self._hopeful(), self.problem.task.accepting
         penalty = HOPELESS_TRIPS * float(self.atlas.travel.max())
         # Besides where trips end, the agent can be in any place, or at the outset, in any situation.
-        anywhere = dict.fromkeys(
-            [ORIGIN, self.problem.outset, *(Site(None, place) for place in self.problem.places)]
-        )
+        anywhere = dict.fromkeys([ORIGIN, self.problem.outset, *(Site(None, place) for place in self.problem.places)])
         nodes = [(situation, at) for situation in self._options for at in anywhere]
         numbers = Numbering((node, number) for number, node in enumerate(nodes))
         process, targets = DecisionProcess(), []
@@ -94,9 +86,7 @@ class BranchingPlanner(Planner):
                 targets.append(site)
         _, best = process.solve(len(nodes))
         fallback = Site(None, self.problem.places[0])
-        return {
-            node: targets[choice] if choice >= 0 else fallback for node, choice in zip(nodes, best.tolist())
-        }
+        return {node: targets[choice] if choice >= 0 else fallback for node, choice in zip(nodes, best.tolist())}
 
     def _hopeful(self) -> set[Situation]:
         """The situations from which the task may still be completed."""
@@ -157,7 +147,7 @@ class SearchPlanner(Planner):
 
 
 def simulate(plan: Plan, planner: Planner, atlas: Atlas) -> tuple[float, float]:
-    """Follow a plan's subgoals in layouts drawn from the posterior: its success rate, and its travel when it succeeds."""
+    """A plan's success rate, and its travel when it succeeds, in layouts drawn from the posterior."""
     layouts = planner.posterior.sample(np.random.default_rng(0), SIMULATED_LAYOUTS)
 
     def follow(layout: tuple[int, ...]) -> float:
@@ -167,11 +157,7 @@ def simulate(plan: Plan, planner: Planner, atlas: Atlas) -> tuple[float, float]:
             stage = plan.stages[state]
             if stage.subgoal != ORIGIN:
                 travel, at = travel + atlas.steps(at, stage.subgoal), stage.subgoal
-            state = str(
-                plan.machine.fire(state, planner.labels_on_arrival(stage.task_state, stage.subgoal, layout))[
-                    0
-                ]
-            )
+            state = str(plan.machine.fire(state, planner.labels_on_arrival(stage.task_state, stage.subgoal, layout))[0])
         return travel if state == DONE else np.nan
 
     travels = np.array(list(map(Memo(follow).__getitem__, map(tuple, (1 << layouts).tolist()))))

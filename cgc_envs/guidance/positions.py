@@ -21,9 +21,7 @@ class Positions:
     Machine wrappers only append to an observation, so this also reads wrapped ones.
     """
 
-    def __init__(
-        self, cells: Array, key: str = "", columns: Sequence[int] = (), cell_size: float = 1.0
-    ) -> None:
+    def __init__(self, cells: Array, key: str = "", columns: Sequence[int] = (), cell_size: float = 1.0) -> None:
         self.cells, self.key, self.columns, self.cell_size = cells, key, list(columns), cell_size
         self._numbers = {tuple(cell): number for number, cell in enumerate(cells.tolist())}
         self._pick = itemgetter(*columns or [0])
@@ -31,9 +29,7 @@ class Positions:
 
     def _number(self, values: Any) -> int:
         values = values if isinstance(values, tuple) else (values,)
-        return self._numbers.get(
-            tuple(math.floor(value / self.cell_size) for value in values), len(self.cells)
-        )
+        return self._numbers.get(tuple(math.floor(value / self.cell_size) for value in values), len(self.cells))
 
     def locate(self, obs: Any) -> int:
         if not self.columns:
@@ -62,21 +58,15 @@ def find_positions(problem: Problem, data: Episodes) -> tuple[Positions, Array |
     if key:
         check_choice("observation key", key, [name for name in data.observations if name])
     elif key not in data.observations:
-        raise InputError(
-            f"observations are a Dict, so `position` must name a key: {', '.join(data.observations)}"
-        )
+        raise InputError(f"observations are a Dict, so `position` must name a key: {', '.join(data.observations)}")
     values = data.observations[key]
     columns = list(position if isinstance(position, tuple) else range(values.shape[1]))
     if max(columns) >= values.shape[1]:
-        raise InputError(
-            f"`position` names entry {max(columns)}, but an observation has only {values.shape[1]}"
-        )
+        raise InputError(f"`position` names entry {max(columns)}, but an observation has only {values.shape[1]}")
     values = values[:, columns]
     if values.dtype.kind == "f" or problem.cell_size != 1:
         values = np.floor(values.astype(float) / problem.cell_size).astype(np.int64)
     cells, cell_of = distinct_rows(values)
     if len(cells) > MAX_CELLS:
-        raise InputError(
-            f"the data has over {MAX_CELLS:,} positions: name a smaller `position`, or raise `cell_size`"
-        )
+        raise InputError(f"the data has over {MAX_CELLS:,} positions: name a smaller `position`, or raise `cell_size`")
     return Positions(cells, key, columns, problem.cell_size), cell_of

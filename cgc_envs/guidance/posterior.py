@@ -26,9 +26,7 @@ class Posterior(Mapping[str, dict[str, float]]):
         self.ignorance: Knowledge = ((1 << len(self.places)) - 1,) * len(self.things)
         self.mixture = fitted or self._model.fitted
         self.peaks = self.mixture.tables.max(axis=2)
-        self.is_joint = len(self.peaks) == len(self.places) ** len(self.things) and bool(
-            (self.peaks == 1).all()
-        )
+        self.is_joint = len(self.peaks) == len(self.places) ** len(self.things) and bool((self.peaks == 1).all())
         self._within = Memo(self._chance_within)
 
     @cached_property
@@ -88,9 +86,7 @@ class Posterior(Mapping[str, dict[str, float]]):
     def sample(self, rng: np.random.Generator, size: int) -> Array:
         """(size, things): layouts, as the number of each thing's place."""
         tables = self.mixture.tables[rng.choice(len(self.mixture.weights), size, p=self.mixture.weights)]
-        return np.asarray(
-            (tables.cumsum(axis=2)[..., :-1] < rng.random((size, len(self.things), 1))).sum(axis=2)
-        )
+        return np.asarray((tables.cumsum(axis=2)[..., :-1] < rng.random((size, len(self.things), 1))).sum(axis=2))
 
     @cached_property
     def _draws(self) -> list[Mixture]:
@@ -110,7 +106,4 @@ class Posterior(Mapping[str, dict[str, float]]):
     def intervals(self) -> dict[str, dict[str, tuple[float, float]]]:
         """thing → place → a 95% interval."""
         lows, highs = (bound.tolist() for bound in self._bounds(lambda mixture: mixture.marginals))
-        return {
-            thing: dict(zip(self.places, zip(low, high)))
-            for thing, low, high in zip(self.things, lows, highs)
-        }
+        return {thing: dict(zip(self.places, zip(low, high))) for thing, low, high in zip(self.things, lows, highs)}

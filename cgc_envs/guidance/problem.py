@@ -125,25 +125,14 @@ class Problem:
             task = sequence_task(labels)
         if not isinstance(things, dict):
             raise InputError("describe each hidden thing in a [things.NAME] table")
-        if (
-            isinstance(position, list)
-            and position
-            and all(type(entry) is int and entry >= 0 for entry in position)
-        ):
+        if isinstance(position, list) and position and all(type(entry) is int and entry >= 0 for entry in position):
             position = tuple(position)
         elif not isinstance(position, str | None):
-            raise InputError(
-                f"`position` must list entries of the observation or name its key, not {position!r}"
-            )
-        parts = {
-            name: _known_keys(thing, ("seen", "steps"), f"key of {name!r}") for name, thing in things.items()
-        }
+            raise InputError(f"`position` must list entries of the observation or name its key, not {position!r}")
+        parts = {name: _known_keys(thing, ("seen", "steps"), f"key of {name!r}") for name, thing in things.items()}
         return cls(
             task,
-            tuple(
-                Thing(name, _names(part.get("steps"), "steps"), part.get("seen"))
-                for name, part in parts.items()
-            ),
+            tuple(Thing(name, _names(part.get("steps"), "steps"), part.get("seen")) for name, part in parts.items()),
             _names(table.get("places"), "places"),
             table.get("start"),
             position,
@@ -205,9 +194,7 @@ class Problem:
 
     def _moves_from(self, state: str) -> Iterator[TaskMove]:
         places = frozenset(self.places)
-        place_matters = any(
-            places.intersection(formulas.names_in(edge.formula)) for edge in self.task.edges[state]
-        )
+        place_matters = any(places.intersection(formulas.names_in(edge.formula)) for edge in self.task.edges[state])
         for edge in self.task.edges[state]:
             if edge.target == state or edge.target in self.task.failing:
                 continue
@@ -226,9 +213,7 @@ class Problem:
     def sites(self) -> list[Site]:
         """Everywhere that a plan may head for."""
         steps = (move.site for moves in self.moves.values() for move in moves)
-        return list(
-            dict.fromkeys([ORIGIN, self.outset, *(Site(None, place) for place in self.places), *steps])
-        )
+        return list(dict.fromkeys([ORIGIN, self.outset, *(Site(None, place) for place in self.places), *steps]))
 
 
 def _smallest_label_sets(formula: formulas.Formula) -> list[frozenset[str]]:

@@ -39,9 +39,7 @@ def _expected_travel(guide: PlanGuide) -> dict[str, float]:
     """For the plans that carry on after a miss, which the linear one does not."""
     planner = SearchPlanner(guide.problem, guide.posterior, guide.routes[0])
     plans = [search_plan(guide.problem, guide.posterior, guide.routes[0]), guide.plan]
-    results = {
-        plan.kind: simulate(plan, planner, guide.atlas) for plan in plans if plan and plan.kind != "linear"
-    }
+    results = {plan.kind: simulate(plan, planner, guide.atlas) for plan in plans if plan and plan.kind != "linear"}
     return {kind: travel for kind, (success, travel) in results.items() if success}
 
 
@@ -53,9 +51,7 @@ def describe(summary: dict[str, Any]) -> str:
     width = max(map(len, summary["posterior"]))
     for thing, chances in summary["posterior"].items():
         shown = sorted(chances, key=lambda place: -chances[place])[:4] if len(chances) > 4 else chances
-        cells = [
-            f"{place} {_with_interval(chances[place], summary['intervals'][thing][place])}" for place in shown
-        ]
+        cells = [f"{place} {_with_interval(chances[place], summary['intervals'][thing][place])}" for place in shown]
         lines.append(f"  {thing:<{width}}  " + "   ".join(cells))
     lines += [f"Fitted as {summary['posterior_method']}.", "", f"Best sequence: {_route(summary)}"]
     lines += [f"  runner-up:   {_route(route)}" for route in summary["runners_up"]]
@@ -76,4 +72,5 @@ def _with_interval(value: float, interval: tuple[float, float]) -> str:
 
 
 def _route(route: dict[str, Any]) -> str:
-    return f"{' -> '.join(route['sequence'])}, probability {_with_interval(route['probability'], route['probability_interval'])}"
+    probability = _with_interval(route["probability"], route["probability_interval"])
+    return f"{' -> '.join(route['sequence'])}, probability {probability}"

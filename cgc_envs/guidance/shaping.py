@@ -38,14 +38,10 @@ class Subgoals:
 
     def __init__(self, guide: Guide, propositions: Propositions, mode: str) -> None:
         if isinstance(guide, MachineGuide):
-            raise InputError(
-                f"{mode} shaping needs subgoals, so it needs a guide from data; use potential shaping"
-            )
+            raise InputError(f"{mode} shaping needs subgoals, so it needs a guide from data; use potential shaping")
         self.guide = cast("PlanGuide", guide)
         sites, self.distances = self.guide.atlas.sites, self.guide.atlas.distances
-        self.masks = propositions.array(
-            [propositions.bits.get(site.label or site.place or "", 0) for site in sites]
-        )
+        self.masks = propositions.array([propositions.bits.get(site.label or site.place or "", 0) for site in sites])
         self.is_place = np.array([site.label is None for site in sites])
         self._known, self._filled = np.isfinite(self.distances), np.nan_to_num(self.distances)
 
@@ -55,9 +51,7 @@ class Subgoals:
     def progress(self, site: Any, cell: Any, next_cell: Any) -> Any:
         """Steps gained towards a site; 0 where the data does not say."""
         gained = self._filled[site, cell] - self._filled[site, next_cell]
-        return np.minimum(np.maximum(gained, -1.0), 1.0) * (
-            self._known[site, cell] & self._known[site, next_cell]
-        )
+        return np.minimum(np.maximum(gained, -1.0), 1.0) * (self._known[site, cell] & self._known[site, next_cell])
 
 
 class Shaping:
@@ -67,12 +61,7 @@ class Shaping:
     """
 
     def __init__(
-        self,
-        guide: Guide,
-        propositions: Propositions,
-        gamma: float,
-        mode: str,
-        bonus: float = NAVIGATION_BONUS,
+        self, guide: Guide, propositions: Propositions, gamma: float, mode: str, bonus: float = NAVIGATION_BONUS
     ) -> None:
         if not isinstance(guide, Guide):
             raise InputError(f"expected a guide from find_guidance, not {guide!r}")
@@ -98,14 +87,7 @@ class Shaping:
         return self._potentials
 
     def _potential(
-        self,
-        state: Any,
-        next_state: Any,
-        labels: Any,
-        cell: Any,
-        next_cell: Any,
-        reward: Any,
-        terminated: Any,
+        self, state: Any, next_state: Any, labels: Any, cell: Any, next_cell: Any, reward: Any, terminated: Any
     ) -> tuple[Any, Any]:
         values = self.potentials
         return potential_reward(
@@ -113,31 +95,15 @@ class Shaping:
         ), False
 
     def _paper(
-        self,
-        state: Any,
-        next_state: Any,
-        labels: Any,
-        cell: Any,
-        next_cell: Any,
-        reward: Any,
-        terminated: Any,
+        self, state: Any, next_state: Any, labels: Any, cell: Any, next_cell: Any, reward: Any, terminated: Any
     ) -> tuple[Any, Any]:
         """Algorithm 2 as printed: Φ = 0 and Φ′ = m on a navigation transition. That does not telescope."""
         site = self._site[state]
-        navigated = (
-            self._subgoals.is_place[site] & self._subgoals.arrived(site, labels) & (state != next_state)
-        )
+        navigated = self._subgoals.is_place[site] & self._subgoals.arrived(site, labels) & (state != next_state)
         return reward + self.gamma * self.bonus * navigated, False
 
     def _legs(
-        self,
-        state: Any,
-        next_state: Any,
-        labels: Any,
-        cell: Any,
-        next_cell: Any,
-        reward: Any,
-        terminated: Any,
+        self, state: Any, next_state: Any, labels: Any, cell: Any, next_cell: Any, reward: Any, terminated: Any
     ) -> tuple[Any, Any]:
         site, subgoals = self._site[state], self._subgoals
         redirected = site != self._site[next_state]

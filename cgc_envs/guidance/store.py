@@ -26,12 +26,9 @@ def save_guide(guide: PlanGuide, path: PathLike) -> None:
         "task": guide.problem.task.to_text(),
         "plan": guide.plan.kind,
         "machine": guide.machine.to_text(),
-        "stages": {
-            name: [s.subgoal, s.task_state, s.knowledge, s.arrivals] for name, s in guide.plan.stages.items()
-        },
+        "stages": {name: [s.subgoal, s.task_state, s.knowledge, s.arrivals] for name, s in guide.plan.stages.items()},
         "routes": [
-            [[[sorted(move[0]), *move[1:]] for move in route.moves], *astuple(route)[1:]]
-            for route in guide.routes
+            [[[sorted(move[0]), *move[1:]] for move in route.moves], *astuple(route)[1:]] for route in guide.routes
         ],
         "sites": atlas.sites,
         "unseen": atlas.unseen,
@@ -50,9 +47,7 @@ def save_guide(guide: PlanGuide, path: PathLike) -> None:
 
 def load_guide(path: PathLike) -> PlanGuide:
     with open_archive(path, "guide", VERSION) as (header, arrays):
-        task, machine = (
-            RewardMachine.from_text(header[name], source=str(path)) for name in ("task", "machine")
-        )
+        task, machine = (RewardMachine.from_text(header[name], source=str(path)) for name in ("task", "machine"))
         problem = Problem.from_dict({**header["problem"], "task": task})
         atlas = Atlas(
             [Site(*site) for site in header["sites"]],
@@ -67,11 +62,7 @@ def load_guide(path: PathLike) -> PlanGuide:
             Posterior(problem, arrays["possible"], Mixture(arrays["weights"], arrays["tables"])),
             atlas,
             [Route(tuple(map(_read_move, moves)), *rest) for moves, *rest in header["routes"]],
-            Plan(
-                header["plan"],
-                machine,
-                {name: _read_stage(*stage) for name, stage in header["stages"].items()},
-            ),
+            Plan(header["plan"], machine, {name: _read_stage(*stage) for name, stage in header["stages"].items()}),
             header["notes"],
             *header["data"],
         )
@@ -82,12 +73,7 @@ def _read_move(move: list[Any]) -> TaskMove:
     return TaskMove(frozenset(labels), place, tuple(things), target)
 
 
-def _read_stage(
-    subgoal: list[Any], task_state: str, knowledge: list[int] | None, arrivals: list[Any]
-) -> Stage:
+def _read_stage(subgoal: list[Any], task_state: str, knowledge: list[int] | None, arrivals: list[Any]) -> Stage:
     return Stage(
-        Site(*subgoal),
-        task_state,
-        None if knowledge is None else tuple(knowledge),
-        list(map(tuple, arrivals)),
+        Site(*subgoal), task_state, None if knowledge is None else tuple(knowledge), list(map(tuple, arrivals))
     )

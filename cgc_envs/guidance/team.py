@@ -34,9 +34,7 @@ class Dispatcher:
         self.situation_of = [first[situation] for situation in situations]
         self._jobs = Memo(self._list_jobs)
         self._assignments = Memo(self._assign)
-        self.approach = [
-            self.numbers[Site(None, site.place)] if site.place else n for site, n in self.numbers.items()
-        ]
+        self.approach = [self.numbers[Site(None, site.place)] if site.place else n for site, n in self.numbers.items()]
         """For each site, the subgoal while the agent is not yet in its place."""
 
     def assign(self, state: int, cells: Sequence[int]) -> list[int]:
@@ -66,16 +64,10 @@ class Dispatcher:
                     continue
                 certain = stage.knowledge is not None and stage.knowledge[things[0]].bit_count() == 1
                 score, earlier = scores.get(place, (0.0, Site(None, place)))
-                scores[place] = (
-                    score + chance / 2**depth,
-                    site if certain and earlier.label is None else earlier,
-                )
+                scores[place] = (score + chance / 2**depth, site if certain and earlier.label is None else earlier)
             if not things:
                 site = next(
-                    move.site
-                    for moves in self.problem.moves.values()
-                    for move in moves
-                    if move.site.name == labels
+                    move.site for moves in self.problem.moves.values() for move in moves if move.site.name == labels
                 )
                 scores.setdefault(site, (1 / 2**depth, site))
         jobs = [site for _, site in sorted(scores.values(), key=lambda job: -job[0])]

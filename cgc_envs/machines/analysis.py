@@ -70,9 +70,7 @@ def state_values(machine: RewardMachine, discount: float) -> dict[State, float]:
         key = (hash(name), *map(id, enabled))
         if key not in firing:
             stay = Edge(name, name, True, machine.definition.default_reward)
-            untested = [
-                Edge(name, edge.target, edge.formula, edge.reward, {}, edge.changes) for edge in enabled
-            ]
+            untested = [Edge(name, edge.target, edge.formula, edge.reward, {}, edge.changes) for edge in enabled]
             firing[key] = [edge for edge, labels in firing_edges([*untested, stay]) if labels is not None]
         for edge in firing[key]:
             target = machine.clip(machine.follow(state, edge), bound)

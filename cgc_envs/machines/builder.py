@@ -59,9 +59,7 @@ class MachineBuilder:
         if both := set(zero) & set(nonzero):
             raise InputError(f"counter {min(both)!r} cannot be both zero and non-zero")
         tests = dict.fromkeys(zero, True) | dict.fromkeys(nonzero, False)
-        self._definition.edges.append(
-            Edge(source, target, formulas.parse(formula), reward, tests, dict(add or {}))
-        )
+        self._definition.edges.append(Edge(source, target, formulas.parse(formula), reward, tests, dict(add or {})))
         return self
 
     def build(self) -> RewardMachine:

@@ -94,12 +94,7 @@ class Definition:
                 raise self.error(self.lines.get(keyword, 0), f"a name is listed twice in `{keyword}`")
         shown = [state for states in self.features.values() for state in states]
         states = set(self.states)
-        used = {
-            "initial": [self.initial],
-            "accepting": self.accepting,
-            "failing": self.failing,
-            "feature": shown,
-        }
+        used = {"initial": [self.initial], "accepting": self.accepting, "failing": self.failing, "feature": shown}
         for keyword, names in used.items():
             for name in names:
                 if name not in states:

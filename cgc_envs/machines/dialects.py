@@ -35,9 +35,7 @@ def read(text: str, source: str, dialect: str, rewards: Mapping[str, RewardFunct
                 definition.initial, definition.lines["initial"] = _read_state(line, "initial"), number
             elif position == 1 and dialect == "icarte":
                 if not (line.startswith("[") and line.endswith("]")):
-                    raise InputError(
-                        f"expected the list of terminal states, such as [2, 3], not {line[:80]!r}"
-                    )
+                    raise InputError(f"expected the list of terminal states, such as [2, 3], not {line[:80]!r}")
                 listed = [_read_state(word, "terminal") for word in line[1:-1].split(",") if word.strip()]
             else:
                 definition.edges.append(_read_edge(line, number, dialect, rewards))
@@ -73,9 +71,7 @@ def _read_edge(line: str, number: int, dialect: str, rewards: Mapping[str, Rewar
 def _implied_terminals(definition: Definition, dialect: str) -> set[str]:
     if dialect == "neary":
         return {edge.target for edge in definition.edges if edge.reward == 1}
-    busy = {
-        edge.source for edge in definition.edges if edge.target != edge.source or edge.formula is not True
-    }
+    busy = {edge.source for edge in definition.edges if edge.target != edge.source or edge.formula is not True}
     return set(definition.states) - busy
 
 
@@ -86,7 +82,7 @@ def _end_at(definition: Definition, terminal: set[str]) -> None:
     accepting = {edge.target for edge in endings if _is_success(edge)}
     definition.accepting = sorted(accepting, key=int)
     definition.failing = sorted(terminal - accepting, key=int)
-    twins = {}
+    twins: dict[str, None] = {}
     for edge in endings:
         if edge.target in accepting and not _is_success(edge):
             edge.target += "_failed"

@@ -5,9 +5,7 @@ from cgc_envs.machines.text_format import edge_clauses
 
 
 def write(definition: Definition) -> str:
-    shapes = dict.fromkeys(definition.accepting, "doublecircle") | dict.fromkeys(
-        definition.failing, "octagon"
-    )
+    shapes = dict.fromkeys(definition.accepting, "doublecircle") | dict.fromkeys(definition.failing, "octagon")
     lines = ["digraph machine {", "  rankdir=LR;", '  "" [shape=point];']
     lines += [f"  {_quote(state)} [shape={shapes.get(state, 'circle')}];" for state in definition.states]
     lines.append(f'  "" -> {_quote(definition.initial)};')

@@ -22,7 +22,10 @@ _PYTHON_FOR = {
     **dict.fromkeys(("!", "~", "not"), "not"),
     **dict.fromkeys(("&", "&&", "and"), "and"),
     **dict.fromkeys(("|", "||", "or"), "or"),
-    **{"(": "(", ")": ")", "true": "True", "false": "False"},
+    "(": "(",
+    ")": ")",
+    "true": "True",
+    "false": "False",
 }
 
 
@@ -145,9 +148,7 @@ def witness(formula: Formula) -> frozenset[str] | None:
             return true
         if rest is False:
             continue
-        options = (
-            [forced] if (forced := _forced(rest)) else [{next(names_in(rest)): v} for v in (True, False)]
-        )
+        options = [forced] if (forced := _forced(rest)) else [{next(names_in(rest)): v} for v in (True, False)]
         for values in options:
             branches.append((substitute(rest, values), true | {name for name in values if values[name]}))
     raise InputError(f"the formula {to_text(formula)[:80]!r} is too intricate to analyse")

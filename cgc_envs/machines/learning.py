@@ -37,9 +37,7 @@ def traces_of(*batches: Any) -> Traces:
     for data in batches:
         for begin, end in zip(data.starts[:-1], data.starts[1:]):
             traces.add(
-                data.label_sets,
-                data.labels[begin:end],
-                None if data.rewards is None else data.rewards[begin:end],
+                data.label_sets, data.labels[begin:end], None if data.rewards is None else data.rewards[begin:end]
             )
     return traces
 
@@ -69,9 +67,7 @@ def search(
     for restart in trange(RESTARTS, desc="Searching", disable=not progress_bar):
         # Every third search polishes the best so far; the others begin afresh.
         origin, hottest = (best, 3e-4) if restart % 3 == 2 else (idle, 4e-3)
-        delta, found = kernels.anneal(
-            tree, origin, iterations, hottest * scale, 2e-5 * scale, int(rng.integers(2**31))
-        )
+        delta, found = kernels.anneal(tree, origin, iterations, hottest * scale, 2e-5 * scale, int(rng.integers(2**31)))
         if found < least - 1e-6:
             best, least = delta, found
     best = _simplified(tree, best, least)
@@ -109,9 +105,7 @@ def _simplified(tree: kernels.Tree, delta: Array, least: float) -> Array:
             trial[state] = state
             is_entered = state and (np.delete(delta, state, axis=0) == state).any()
             still_loops = (trial[trial, np.arange(trial.shape[1])] == trial).all()
-            delta = (
-                trial if is_entered and still_loops and score_delta(tree, trial) <= least + 1e-6 else delta
-            )
+            delta = trial if is_entered and still_loops and score_delta(tree, trial) <= least + 1e-6 else delta
         if np.array_equal(before, delta):
             return delta
 
@@ -129,10 +123,7 @@ def to_machine(traces: Traces, delta: Array) -> RewardMachine:
     names, edges = sorted(frozenset[str]().union(*traces.numbers)), []
     for state in states:
         for labels, label in traces.numbers.items():
-            target, mean = (
-                int(delta[state, label]),
-                round(totals[state, label] / max(counts[state, label], 1), 6),
-            )
+            target, mean = (int(delta[state, label]), round(totals[state, label] / max(counts[state, label], 1), 6))
             if target in states and (target != state or mean):
                 formula = all_of(*(name if name in labels else negate(name) for name in names))
                 edges.append(Edge(f"u{states[state]}", f"u{states[target]}", formula, mean))

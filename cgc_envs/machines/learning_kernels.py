@@ -43,13 +43,13 @@ def score(tree: Tree, delta: Array, states: Array, uses: Array) -> float:
         for node in range(1, len(parents)):
             seen[word, states[node] + labels[node]] |= followers[word, node]
     total = 0.0
-    for entry in range(len(counts)):
-        uses[entry] = counts[entry]
-        if counts[entry]:
+    for pair in range(len(counts)):
+        uses[pair] = counts[pair]
+        if counts[pair]:
             size = 0
             for word in range(len(seen)):
-                size += count_bits(seen[word, entry])
-            total += counts[entry] * math.log(size)
+                size += count_bits(seen[word, pair])
+            total += counts[pair] * math.log(size)
     return total
 
 
@@ -65,22 +65,16 @@ def redirect(delta: Array, state: int, label: int, target: int) -> None:
 
 
 @compiled
-def anneal(
-    tree: Tree, delta: Array, iterations: int, hottest: float, coldest: float, seed: int
-) -> tuple[Array, float]:
+def anneal(tree: Tree, delta: Array, iterations: int, hottest: float, coldest: float, seed: int) -> tuple[Array, float]:
     """Local search that changes one transition at a time, and takes a step back less and less often."""
-    np.random.seed(seed)  # noqa: NPY002 (numba's own generator)
+    np.random.seed(seed)  # numba's own generator
     n_states, n_labels = delta.shape
     states, uses = np.zeros(len(tree[0]), np.uint32), np.zeros(delta.size, np.int64)
     delta = delta.copy()
     best, current = delta.copy(), score(tree, delta, states, uses)
     least, visited = current, uses.reshape(delta.shape).sum(axis=1) > 0
     for iteration in range(iterations):
-        state, label, target = (
-            np.random.randint(n_states),
-            np.random.randint(n_labels),
-            np.random.randint(n_states),
-        )  # noqa: NPY002
+        state, label, target = (np.random.randint(n_states), np.random.randint(n_labels), np.random.randint(n_states))
         if delta[state, label] == target:
             continue
         column = delta[:, label].copy()
@@ -89,7 +83,7 @@ def anneal(
             continue  # no trace gets there, so the change is free
         candidate = score(tree, delta, states, uses)
         temperature = hottest * (coldest / hottest) ** (iteration / iterations)
-        if candidate - current <= -temperature * math.log(1 - np.random.random()):  # noqa: NPY002
+        if candidate - current <= -temperature * math.log(1 - np.random.random()):
             current, visited = candidate, uses.reshape(delta.shape).sum(axis=1) > 0
             if current < least - 1e-9:
                 best, least = delta.copy(), current

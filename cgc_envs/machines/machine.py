@@ -85,9 +85,7 @@ class RewardMachine:
 
         `transition` is `(obs, action, next_obs, info)`, which only a reward function needs.
         """
-        next_state, reward, done = self._steps[
-            state, frozenset((labels,) if isinstance(labels, str) else labels)
-        ]
+        next_state, reward, done = self._steps[state, frozenset((labels,) if isinstance(labels, str) else labels)]
         if not callable(reward):
             return next_state, reward, done
         if transition is None:
@@ -120,9 +118,7 @@ class RewardMachine:
 
     def follow(self, state: State, edge: Edge) -> State:
         values = zip(self.counters, self.split(state)[1])
-        return self.join(
-            edge.target, tuple(value + edge.changes.get(counter, 0) for counter, value in values)
-        )
+        return self.join(edge.target, tuple(value + edge.changes.get(counter, 0) for counter, value in values))
 
     def clip(self, state: State, bound: int) -> State:
         """The state with its counters held within ±`bound`."""

@@ -85,18 +85,12 @@ class MachineTable:
         """Every state that is not terminal, with the same counters: where counterfactual steps begin."""
         machine = self.machine
         counters = machine.split(self.states[number])[1]
-        return [
-            self.number(machine.join(name, counters))
-            for name in machine.states
-            if name not in machine.terminal
-        ]
+        return [self.number(machine.join(name, counters)) for name in machine.states if name not in machine.terminal]
 
     def step(self, states: Array, labels: Array) -> Array:
         """The move numbers for a batch, which index `targets`, `rewards` and `functions`."""
         moves = self.moves
-        return np.array(
-            [moves[state][mask][5] for state, mask in zip(states.tolist(), labels.tolist())], np.int64
-        )
+        return np.array([moves[state][mask][5] for state, mask in zip(states.tolist(), labels.tolist())], np.int64)
 
     def rewards_with(self, moves: Array, paid: Array) -> Array:
         """The moves' rewards, where row i of `paid` holds what each reward function pays for move i."""

@@ -87,9 +87,7 @@ def _read_edge(line: str, number: int, rewards: Mapping[str, RewardFunction]) ->
             subject = ("reward on", "this edge")
             edge.reward = read_reward(clause[len("reward") :].strip(), rewards)
         else:
-            raise InputError(
-                f"expected `reward 1`, `n == 0`, `n != 0`, `n += 1` or `n -= 1`, not {clause[:80]!r}"
-            )
+            raise InputError(f"expected `reward 1`, `n == 0`, `n != 0`, `n += 1` or `n -= 1`, not {clause[:80]!r}")
         if subject in given:
             raise InputError(f"more than one {' '.join(subject)}")
         given.add(subject)

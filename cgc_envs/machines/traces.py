@@ -54,9 +54,7 @@ class Traces:
             if len(parents) > MAX_NODES:
                 raise InputError(f"the traces have over {MAX_NODES:,} distinct positions: use fewer episodes")
         order = np.argsort(depths, kind="stable")
-        words = [
-            [bits >> shift & (2**64 - 1) for bits in followers] for shift in range(0, len(self.numbers), 64)
-        ]
+        words = [[bits >> shift & (2**64 - 1) for bits in followers] for shift in range(0, len(self.numbers), 64)]
         return (
             np.argsort(order)[np.array(parents)[order]].astype(np.uint32),
             np.array(labels, np.uint32)[order],

@@ -45,12 +45,8 @@ class Narrator:
             return self._plan_caption(self._state, [self.guide.subgoal_numbers[self._state]])
         name, counters = self.machine.split(self._table.states[self._state])
         if self.machine.definition.features:
-            return Caption(
-                "Subgoal", (self.machine.features[self.machine.feature_of[name]].replace("_", " "),)
-            )
-        return Caption(
-            "Machine state", (", ".join([name, *map("{} = {}".format, self.machine.counters, counters)]),)
-        )
+            return Caption("Subgoal", (self.machine.features[self.machine.feature_of[name]].replace("_", " "),))
+        return Caption("Machine state", (", ".join([name, *map("{} = {}".format, self.machine.counters, counters)]),))
 
     def _plan_caption(self, state: int, subgoals: Sequence[int]) -> Caption:
         assert self.guide is not None

@@ -42,22 +42,13 @@ class Display:
     def _list_sprites(self, key: tuple[Hashable, frozenset[str] | None]) -> tuple[Sprite, ...]:
         shared, rooms = key
         sprites = self.world.sprites(shared)
-        return tuple(
-            s for s in sprites if rooms is None or not s.hidden or self.world.grid.rooms[s.cell] in rooms
-        )
+        return tuple(s for s in sprites if rooms is None or not s.hidden or self.world.grid.rooms[s.cell] in rooms)
 
     def _list_names(self, labels: tuple[int, ...]) -> tuple[str, ...]:
-        return tuple(
-            name for name, bit in self.propositions.bits.items() if any(mask & bit for mask in labels)
-        )
+        return tuple(name for name, bit in self.propositions.bits.items() if any(mask & bit for mask in labels))
 
     def update(
-        self,
-        cells: Sequence[Cell],
-        shared: Hashable,
-        labels: Sequence[int],
-        observations: Sequence[Any],
-        fresh: bool,
+        self, cells: Sequence[Cell], shared: Hashable, labels: Sequence[int], observations: Sequence[Any], fresh: bool
     ) -> None:
         rooms = frozenset(map(self.world.grid.rooms.__getitem__, cells))
         self._scene = Scene(

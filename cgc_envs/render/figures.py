@@ -48,13 +48,7 @@ def draw_posterior(posterior: "Posterior", path: PathLike) -> None:
             low, high = posterior.intervals[things[row]][places[column]]
             colour = "white" if chance > 0.55 else "black"
             axes.text(
-                column,
-                row,
-                f"{chance:.2f}\n{low:.2f}–{high:.2f}",
-                ha="center",
-                va="center",
-                fontsize=9,
-                color=colour,
+                column, row, f"{chance:.2f}\n{low:.2f}–{high:.2f}", ha="center", va="center", fontsize=9, color=colour
             )
         axes.set_xticks(range(len(places)), places)
         axes.set_yticks(range(len(things)), things)
@@ -74,36 +68,23 @@ def draw_machine(machine: RewardMachine, path: PathLike) -> None:
         captions.setdefault((edge.source, edge.target), []).append(
             text[:MAX_LABEL_LENGTH] + "…" * (len(text) > MAX_LABEL_LENGTH)
         )
-    low, high = (
-        np.min(list(spots.values()), axis=0) - (1.4, 1.4),
-        np.max(list(spots.values()), axis=0) + (1.4, 1.6),
-    )
+    low, high = (np.min(list(spots.values()), axis=0) - (1.4, 1.4), np.max(list(spots.values()), axis=0) + (1.4, 1.6))
     with drawing(*(high - low), path) as figure:
         axes = figure.subplots()
         axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal")
         axes.set_axis_off()
         boxes = {}
         for state, (x, y) in spots.items():
-            colour = (
-                "#b7e4c0"
-                if state in machine.accepting
-                else "#f3b8b4"
-                if state in machine.failing
-                else "#dbe6f8"
-            )
+            colour = "#b7e4c0" if state in machine.accepting else "#f3b8b4" if state in machine.failing else "#dbe6f8"
             style = {
                 "boxstyle": "round,pad=0.7",
                 "facecolor": colour,
                 "linewidth": 2.2 if state in machine.terminal else 1,
             }
-            boxes[state] = axes.text(
-                x, y, state, ha="center", va="center", bbox=style, zorder=3
-            ).get_bbox_patch()
+            boxes[state] = axes.text(x, y, state, ha="center", va="center", bbox=style, zorder=3).get_bbox_patch()
         figure.draw_without_rendering()  # the boxes get their sizes, at which the arrows stop
 
-        def arrow(
-            start: np.ndarray, end: np.ndarray, bend: float, ends: tuple[str | None, str | None]
-        ) -> None:
+        def arrow(start: np.ndarray, end: np.ndarray, bend: float, ends: tuple[str | None, str | None]) -> None:
             source, target = (boxes.get(name or "") for name in ends)
             curve = f"arc3,rad={bend}"
             axes.add_patch(
@@ -124,8 +105,8 @@ def draw_machine(machine: RewardMachine, path: PathLike) -> None:
         for (source, target), texts in captions.items():
             start, end = spots[source], spots[target]
             if source == target:
-                arrow(start + (-0.2, 0.2), start + (0.2, 0.2), -1.8, (None, None))  # noqa: RUF005
-                at, anchor = start + (0, 0.64), "bottom"  # noqa: RUF005
+                arrow(start + (-0.2, 0.2), start + (0.2, 0.2), -1.8, (None, None))
+                at, anchor = start + (0, 0.64), "bottom"
             else:
                 is_plain = end[0] - start[0] == COLUMN_GAP and (target, source) not in captions
                 bend = 0.0 if is_plain else 0.28

@@ -12,7 +12,7 @@ from cgc_envs.worlds.grid import OFFSETS, Cell, Grid
 from cgc_envs.worlds.world import Sprite
 
 BOARD_HEIGHT, BOARD_WIDTH, MAX_TILE, MIN_TILE = 480, 720, 128, 4
-DIMMING = 0.55
+DIMMING = 0.48
 Shapes = tuple[tuple[str, str], ...]
 
 
@@ -24,10 +24,7 @@ class Painter:
         # Multiples of 16, which video encoders need.
         height, width = max(rows * self.tile + 16, panel.panel_height(n_agents)), columns * self.tile + 16
         self.height, self.board_width = -(-height // 16) * 16, -(-width // 16) * 16
-        self.top, self.left = (
-            (self.height - rows * self.tile) // 2,
-            (self.board_width - columns * self.tile) // 2,
-        )
+        self.top, self.left = ((self.height - rows * self.tile) // 2, (self.board_width - columns * self.tile) // 2)
         self._panel = panel.Panel(title, self.colours)
         self._tiles = Memo(self._draw_tile)
         self._floors = Memo(self._draw_floor, limit=16)
@@ -38,9 +35,7 @@ class Painter:
         shapes = self._shapes[scene.sprites]
         for cell in {*shapes, *scene.agents}:
             agents = (
-                tuple(number for number, at in enumerate(scene.agents) if at == cell)
-                if cell in scene.agents
-                else ()
+                tuple(number for number, at in enumerate(scene.agents) if at == cell) if cell in scene.agents else ()
             )
             self._place(frame, cell, scene.rooms_in_view, shapes.get(cell, ()), agents)
         self._panel.paint(scene, frame[:, self.board_width :])
@@ -51,9 +46,7 @@ class Painter:
     ) -> None:
         row, column = cell
         room, walls = self.grid.rooms.get(cell), self.grid.thin_walls
-        sides = (
-            tuple((cell, (row + down, column + right)) in walls for down, right in OFFSETS) if walls else ()
-        )
+        sides = tuple((cell, (row + down, column + right)) in walls for down, right in OFFSETS) if walls else ()
         top, left = self.top + row * self.tile, self.left + column * self.tile
         frame[top : top + self.tile, left : left + self.tile] = self._tiles[
             room, room in in_view, sides, shapes, agents
@@ -71,7 +64,7 @@ class Painter:
         size = self.tile
         tile = pygame.Surface((size, size))
         colour = WALL if room is None else self.colours[room]
-        tile.fill(blend(colour, INK, 0.14))
+        tile.fill(blend(colour, INK, 0.14) if room else colour)
         tile.fill(colour, (1, 1, size - 1, size - 1))
         thickness = max(1, size // 16)
         edges = [

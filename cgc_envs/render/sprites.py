@@ -19,13 +19,9 @@ class Pen:
         for shade, size in ((INK, radius + outline), (colour, radius)):
             pygame.draw.circle(self.surface, shade, (x * SCALE, y * SCALE), size * SCALE)
 
-    def box(
-        self, colour: Colour, x: int, y: int, width: int, height: int, corner: int = 4, outline: int = 3
-    ) -> None:
+    def box(self, colour: Colour, x: int, y: int, width: int, height: int, corner: int = 4, outline: int = 3) -> None:
         for shade, margin in ((INK, outline), (colour, 0)):
-            rect = [
-                SCALE * value for value in (x - margin, y - margin, width + 2 * margin, height + 2 * margin)
-            ]
+            rect = [SCALE * value for value in (x - margin, y - margin, width + 2 * margin, height + 2 * margin)]
             pygame.draw.rect(self.surface, shade, rect, border_radius=(corner + margin) * SCALE)
 
     def shape(self, colour: Colour, *coordinates: int) -> None:

@@ -20,13 +20,9 @@ def draw_text(grid: Grid, scene: Scene) -> str:
     for row in range(grid.shape[0]):
         gaps = ["|" if ((row, column), (row, column + 1)) in grid.thin_walls else " " for column in columns]
         lines.append(
-            "".join(
-                glyphs.get((row, column), "#") + gaps[column] * bool(grid.thin_walls) for column in columns
-            )
+            "".join(glyphs.get((row, column), "#") + gaps[column] * bool(grid.thin_walls) for column in columns)
         )
-        below = "".join(
-            "- " if ((row, column), (row + 1, column)) in grid.thin_walls else "  " for column in columns
-        )
+        below = "".join("- " if ((row, column), (row + 1, column)) in grid.thin_walls else "  " for column in columns)
         lines += [below] if below.strip() else []
     lines.append(f"step {scene.step}: {' '.join(scene.labels)}")
     if scene.caption.lines:

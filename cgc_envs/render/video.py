@@ -32,12 +32,7 @@ def write_video(path: PathLike, frames: Iterable[Array]) -> None:
                 for frame in itertools.chain(opening, frames)
             )
             next(images).save(
-                partial,
-                save_all=True,
-                append_images=images,
-                duration=1000 / FRAMES_PER_SECOND,
-                loop=0,
-                optimize=False,
+                partial, save_all=True, append_images=images, duration=1000 / FRAMES_PER_SECOND, loop=0, optimize=False
             )
         else:
             writer = imageio_ffmpeg.write_frames(

@@ -6,12 +6,7 @@ from cgc_envs.arrays import Array
 from cgc_envs.render.canvas import pygame
 from cgc_envs.worlds.grid import Action
 
-ARROWS = {
-    pygame.K_UP: Action.UP,
-    pygame.K_RIGHT: Action.RIGHT,
-    pygame.K_DOWN: Action.DOWN,
-    pygame.K_LEFT: Action.LEFT,
-}
+ARROWS = {pygame.K_UP: Action.UP, pygame.K_RIGHT: Action.RIGHT, pygame.K_DOWN: Action.DOWN, pygame.K_LEFT: Action.LEFT}
 
 
 class Window:
@@ -58,6 +53,4 @@ class Window:
 
 
 def _asks_to_close(event: pygame.event.Event) -> bool:
-    return event.type == pygame.QUIT or (
-        event.type == pygame.KEYDOWN and event.key in (pygame.K_ESCAPE, pygame.K_q)
-    )
+    return event.type == pygame.QUIT or (event.type == pygame.KEYDOWN and event.key in (pygame.K_ESCAPE, pygame.K_q))

@@ -51,9 +51,7 @@ class LockedDoors(World[Rooms]):
 
     propositions = (*ROOMS.values(), "button", *FLAGS[2:], *FLAGS[:2], *EVENTS.values())
 
-    def __init__(
-        self, slip: float = 0.05, map: PathLike | None = None, layouts: PathLike | None = None
-    ) -> None:
+    def __init__(self, slip: float = 0.05, map: PathLike | None = None, layouts: PathLike | None = None) -> None:
         self.slip = slip
         self.map = DoorsMap(DEFAULT_MAP if map is None else map)
         self.grid, self.start = self.map.grid, self.map.start
@@ -119,11 +117,7 @@ class LockedDoors(World[Rooms]):
     def tasks(self) -> dict[str, RewardMachine]:
         """Every order of events that the map allows. A state is named after the tiles already dealt with."""
         rooms = [room for room in PLACES if (room, "a") in self.map.spots]
-        reach = {
-            (room, doors): self.map.within_reach(room, doors)
-            for room in rooms
-            for doors in ("", "A", "B", "AB")
-        }
+        reach = {(room, doors): self.map.within_reach(room, doors) for room in rooms for doors in ("", "A", "B", "AB")}
         builder, queue = MachineBuilder("start", accepting=["done"]), [""]
         for done in queue:
             doors = "".join(door for door in "AB" if door in done)

@@ -71,9 +71,7 @@ class DoorsMap:
             raise self._error(0, "expected a grid of tiles, an empty line, and a grid of rooms")
         for number, line in rows:
             if len(line) != len(rows[0][1]):
-                raise self._error(
-                    number, f"ragged map: this row has {len(line)} cells, the first {len(rows[0][1])}"
-                )
+                raise self._error(number, f"ragged map: this row has {len(line)} cells, the first {len(rows[0][1])}")
         if len(grids[0]) != len(grids[1]):
             raise self._error(0, f"{len(grids[0])} rows of tiles, but {len(grids[1])} rows of rooms")
         return grids
@@ -82,9 +80,7 @@ class DoorsMap:
         if tile in "@P":
             room = ""
         elif room not in PLACES:
-            raise self._error(
-                line, f"{TILES[tile]} ({tile}) must be in the green, red or blue room, not in {room}"
-            )
+            raise self._error(line, f"{TILES[tile]} ({tile}) must be in the green, red or blue room, not in {room}")
         if self.spots.setdefault((room, tile), cell) != cell:
             raise self._error(line, f"a second {TILES[tile]} ({tile})" + f" in the {room} room" * bool(room))
 
@@ -109,10 +105,7 @@ class DoorsMap:
                 return f"{TILES[tile]} in the {room} room is unreachable from the start"
         if "a" not in self.within_reach(layout.apple, "AB"):
             return f"the apple in the {layout.apple} room is unreachable, even with both doors open"
-        if any(
-            self.grid.rooms[cell] != layout.apple
-            for cell in self.grid.neighbours[self.spots[layout.apple, "a"]]
-        ):
+        if any(self.grid.rooms[cell] != layout.apple for cell in self.grid.neighbours[self.spots[layout.apple, "a"]]):
             return f"the apple in the {layout.apple} room touches another room, so it could be eaten unseen"
         return None
 

@@ -8,7 +8,12 @@ from cgc_envs.worlds.grid import Cell, Grid
 from cgc_envs.worlds.world import Observation, Outcome, Sprite, World
 
 THINGS = {
-    **{(7, 1): "a", (1, 1): "b", (1, 10): "c", (7, 10): "d", (4, 7): "mail", (4, 4): "office"},
+    (7, 1): "a",
+    (1, 1): "b",
+    (1, 10): "c",
+    (7, 10): "d",
+    (4, 7): "mail",
+    (4, 4): "office",
     **dict.fromkeys([(6, 8), (2, 3)], "coffee"),
     **dict.fromkeys([(7, 4), (7, 7), (1, 4), (1, 7), (4, 1), (4, 10)], "plant"),
 }

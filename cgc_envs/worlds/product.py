@@ -23,8 +23,7 @@ def cross_product(tables: Tables, machine: RewardMachine, counter_bound: int) ->
     table = MachineTable(machine, tables.propositions)
     masks, mask_of = np.unique(tables.labels, return_inverse=True)
     starts = {
-        shared: table.start(int(tables.resting_labels[tables.observation_of[state]])) * tables.n_states
-        + state
+        shared: table.start(int(tables.resting_labels[tables.observation_of[state]])) * tables.n_states + state
         for shared, state in tables.starts.items()
     }
     kept, targets, rewards = list(range(len(table.states))), [], []
@@ -48,9 +47,7 @@ def cross_product(tables: Tables, machine: RewardMachine, counter_bound: int) ->
         tables,
         starts=starts,
         observation_of=(copies * n_observations + tables.observation_of).ravel().astype(np.int32),
-        observations=np.hstack(
-            [np.tile(tables.observations, (len(kept), 1)), suffixes.repeat(n_observations, 0)]
-        ),
+        observations=np.hstack([np.tile(tables.observations, (len(kept), 1)), suffixes.repeat(n_observations, 0)]),
         resting_labels=np.tile(tables.resting_labels, len(kept)),
         first=np.append(copies * n_outcomes + tables.first[:-1], len(kept) * n_outcomes).astype(np.int32),
         cumulative=np.tile(tables.cumulative, len(kept)),

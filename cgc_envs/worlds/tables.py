@@ -144,9 +144,7 @@ def _compile(world: World[Any]) -> Tables:
     masks = Memo[tuple[str, ...], int](propositions.mask)
     sources = np.repeat(np.arange(len(first) - 1, dtype=np.int32) // world.n_actions, np.diff(first))
     pairs, pair_of = distinct_rows(np.column_stack([observation_of[sources], observation_of[next_states]]))
-    labels = [
-        masks[tuple(world.label(distinct[before], distinct[after]))] for before, after in pairs.tolist()
-    ]
+    labels = [masks[tuple(world.label(distinct[before], distinct[after]))] for before, after in pairs.tolist()]
     start = cells.index(world.start)
     return Tables(
         cells=cells,
@@ -204,17 +202,8 @@ def _run_rules(
                     ends.append(done)
                 if total != 1.0:
                     if abs(total - 1) > 1e-9:
-                        raise InputError(
-                            f"the outcomes of move({cell}, {shared}, {action}) sum to {total}, not 1"
-                        )
+                        raise InputError(f"the outcomes of move({cell}, {shared}, {action}) sum to {total}, not 1")
                     cumulative[-1] = 1.0
                 first.append(len(ends))
     values = [shared for shared, _ in queue]
-    return (
-        values,
-        np.array(first),
-        np.array(cumulative),
-        np.array(next_states),
-        np.array(rewards),
-        np.array(ends),
-    )
+    return (values, np.array(first), np.array(cumulative), np.array(next_states), np.array(rewards), np.array(ends))

@@ -41,10 +41,7 @@ class TaxiAirports(World[Travellers]):
         slip: float = 0.0,
     ) -> None:
         self.slip = slip
-        self._first, self._second = (
-            _by_airport("traveller1", traveller1),
-            _by_airport("traveller2", traveller2),
-        )
+        self._first, self._second = (_by_airport("traveller1", traveller1), _by_airport("traveller2", traveller2))
 
     def initial(self) -> dict[Travellers, float]:
         return {Travellers(a, b): p * q for a, p in self._first.items() for b, q in self._second.items()}
@@ -73,10 +70,7 @@ class TaxiAirports(World[Travellers]):
         return {"travellers": sequence_task(["got_traveller1", "got_traveller2"])}
 
     def problem(self) -> Problem:
-        things = (
-            Thing("traveller1", ("got_traveller1",)),
-            Thing("traveller2", ("got_traveller2",), "sees_traveller2"),
-        )
+        things = (Thing("traveller1", ("got_traveller1",)), Thing("traveller2", ("got_traveller2",), "sees_traveller2"))
         return Problem(self.tasks()["travellers"], things, tuple(AIRPORTS.values()), position=(0, 1))
 
     def sprites(self, shared: Travellers) -> Iterator[Sprite]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Container
 
-from cgc_envs.worlds.grid import Cell, Grid
+from cgc_envs.worlds.grid import Grid
 
 ROOMS = {"n": "north", "s": "south", "e": "east", "h": "hall"}
 START = (8, 2)
@@ -32,6 +32,6 @@ def floor_plan(inner_walls: bool) -> Grid:
     return Grid.from_text(PLAN, ROOMS if inner_walls else {**ROOMS, "|": "east"})
 
 
-def filled_spots(room: str, filled: Container[Cell]) -> tuple[bool, ...]:
+def filled_spots(room: str, filled: Container[object]) -> tuple[bool, ...]:
     """Whether the room's left and right spots hold something."""
     return tuple(spot in filled for spot in SPOTS[room]) if room in SPOTS else (False, False)

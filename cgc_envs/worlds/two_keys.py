@@ -47,15 +47,7 @@ class TwoKeys(World[Keys]):
 
     grid = floor_plan(inner_walls=True)
     start = START
-    propositions = (
-        *ROOMS.values(),
-        "has_key",
-        "sees_key",
-        "sees_two_keys",
-        "sees_lock1",
-        "sees_lock2",
-        "goal",
-    )
+    propositions = (*ROOMS.values(), "has_key", "sees_key", "sees_two_keys", "sees_lock1", "sees_lock2", "goal")
     observation_sizes = (*grid.shape, 2, 2, 2, 2, 2)
 
     def __init__(self, slip: float = 0.05) -> None:
@@ -91,8 +83,6 @@ class TwoKeys(World[Keys]):
     def sprites(self, shared: Keys) -> Iterator[Sprite]:
         yield Sprite(GOAL, "flag")
         for door in DOORS:
-            yield from (
-                Sprite(door, kind) for kind in (("door", "lock") if door in shared.locked else ("open door",))
-            )
+            yield from (Sprite(door, kind) for kind in (("door", "lock") if door in shared.locked else ("open door",)))
         for cell in sorted(shared.lying):
             yield Sprite(cell, "key", hidden=True)

@@ -75,11 +75,7 @@ class EpisodeWrapper(gym.vector.VectorWrapper):
             rewards, terminated = self._advance(EVERY_ROW, actions, obs, rewards, terminated, info)
         else:
             obs, info = self._reset_rows(fresh & ~self._inner_ended, obs, info)
-            rewards, terminated, truncated = (
-                np.where(fresh, 0.0, rewards),
-                terminated & ~fresh,
-                truncated & ~fresh,
-            )
+            rewards, terminated, truncated = (np.where(fresh, 0.0, rewards), terminated & ~fresh, truncated & ~fresh)
             self._inner_ended = terminated | truncated
             if len(live := np.flatnonzero(~fresh)):
                 rewards[live], terminated[live] = self._advance(
@@ -96,14 +92,10 @@ class EpisodeWrapper(gym.vector.VectorWrapper):
         last_obs, last_info = obs, dict(info)
         if inner_ended.any():
             final_obs, final_info = info["final_obs"], info["final_info"]
-            info = {
-                key: value
-                for key, value in info.items()
-                if key.lstrip("_") not in ("final_obs", "final_info")
-            }
+            info = {key: value for key, value in info.items() if key.lstrip("_") not in ("final_obs", "final_info")}
             rows = zip(inner_ended, final_obs, iterate(self.env.observation_space, obs))
             last_rows = [final if ended else row for ended, final, row in rows]
-            last_obs = concatenate(space, last_rows, create_empty_array(space, self.num_envs))
+            last_obs = stack(space, last_rows)
             last_info = merge_infos(inner_ended, final_info, info)
         rewards, terminated = self._advance(EVERY_ROW, actions, last_obs, rewards, terminated, last_info)
         last_obs, ended = self._observe(last_obs), terminated | truncated
@@ -120,6 +112,14 @@ class EpisodeWrapper(gym.vector.VectorWrapper):
             return obs, info
         obs, reset_info = self.env.reset(options={"reset_mask": mask})
         return obs, merge_infos(mask, reset_info, info)
+
+
+def stack(space: gym.Space[Any], rows: list[Any]) -> Any:
+    """Single observations as one batch."""
+    if isinstance(rows[0], np.ndarray):
+        return np.array(rows)
+    empty: Any = create_empty_array(space, len(rows))
+    return concatenate(space, rows, empty)
 
 
 def final_entries(ended: Array, observations: Any, info: Info) -> Info:
@@ -142,18 +142,14 @@ def merge_infos(mask: Array, chosen: Info, otherwise: Info) -> Info:
     for key in {**otherwise, **chosen}:
         if key.startswith("_") and (key[1:] in chosen or key[1:] in otherwise):
             continue
-        present = np.where(
-            mask, chosen.get("_" + key, key in chosen), otherwise.get("_" + key, key in otherwise)
-        )
+        present: Any = np.where(mask, chosen.get("_" + key, key in chosen), otherwise.get("_" + key, key in otherwise))
         if not present.any():
             continue
         merged["_" + key] = present
         if isinstance(chosen.get(key, otherwise.get(key)), dict):
             merged[key] = merge_infos(mask, chosen.get(key, {}), otherwise.get(key, {}))
         elif key in chosen and key in otherwise:
-            merged[key] = np.where(
-                mask.reshape(-1, *[1] * (chosen[key].ndim - 1)), chosen[key], otherwise[key]
-            )
+            merged[key] = np.where(mask.reshape(-1, *[1] * (chosen[key].ndim - 1)), chosen[key], otherwise[key])
         else:
             merged[key] = chosen.get(key, otherwise.get(key))
     return merged
@@ -167,11 +163,7 @@ def infos_by_row(info: Info, size: int, rows: Sequence[int] | None = None) -> li
             continue
         keys.append(key)
         columns.append(
-            infos_by_row(value, size)
-            if isinstance(value, dict)
-            else value.tolist()
-            if value.ndim == 1
-            else value
+            infos_by_row(value, size) if isinstance(value, dict) else value.tolist() if value.ndim == 1 else value
         )
         if b"\0" in present.tobytes():  # much quicker than .all() on a few rows
             gaps.append((key, present.tolist()))

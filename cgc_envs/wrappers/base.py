@@ -18,9 +18,7 @@ class Wrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
             raise InputError(f"expected a Gymnasium or PettingZoo environment, not {env!r}")
         kind = "vector" if isinstance(env, gym.vector.VectorEnv) else "parallel"
         # Imported here so that PettingZoo loads only for those who use it.
-        return getattr(importlib.import_module(f"cgc_envs.wrappers.{kind}"), cls.__name__)(
-            env, *args, **kwargs
-        )
+        return getattr(importlib.import_module(f"cgc_envs.wrappers.{kind}"), cls.__name__)(env, *args, **kwargs)
 
     def __init__(self, env: gym.Env[Any, Any], **arguments: Any) -> None:
         gym.utils.RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **arguments)

@@ -106,44 +106,29 @@ class Encoding:
         lows = []
         for counter, start in machine.definition.counters.items():
             falls = (edge for edge in machine.definition.edges if edge.changes.get(counter, 0) < 0)
-            guarded = all(
-                edge.changes[counter] == -1 and edge.is_zero.get(counter) is False for edge in falls
-            )
+            guarded = all(edge.changes[counter] == -1 and edge.is_zero.get(counter) is False for edge in falls)
             lows.append(0 if guarded and start >= 0 else -MAX_COUNTER)
         return cls(inner, len(machine.features), lows)
 
     def _outer_space(self, counter_lows: Sequence[int]) -> spaces.Space[Any]:
         inner, suffix = self.inner, self.suffix
         tops = [1] * suffix.n_features if suffix.one_hot else [suffix.n_features - 1]
-        low, high = (
-            np.array([0] * len(tops) + list(counter_lows)),
-            np.array(tops + [MAX_COUNTER] * suffix.n_counters),
-        )
+        low, high = (np.array([0] * len(tops) + list(counter_lows)), np.array(tops + [MAX_COUNTER] * suffix.n_counters))
         if suffix.key:
             own = spaces.Box(low.astype(np.float32), high.astype(np.float32))
             return spaces.Dict(
-                {
-                    **(inner.spaces if isinstance(inner, spaces.Dict) else {"observation": inner}),
-                    suffix.key: own,
-                }
+                {**(inner.spaces if isinstance(inner, spaces.Dict) else {"observation": inner}), suffix.key: own}
             )
         if isinstance(inner, spaces.Discrete | spaces.MultiDiscrete):
             sizes = inner.n if isinstance(inner, spaces.Discrete) else inner.nvec
-            low, high = (
-                np.append(inner.start, low),
-                np.append(np.add(inner.start, sizes, dtype=np.int64) - 1, high),
-            )
+            low, high = (np.append(inner.start, low), np.append(np.add(inner.start, sizes, dtype=np.int64) - 1, high))
             return (
-                spaces.Box(low, high, dtype=np.int64)
-                if suffix.n_counters
-                else categorical_space(high - low + 1, low)
+                spaces.Box(low, high, dtype=np.int64) if suffix.n_counters else categorical_space(high - low + 1, low)
             )
         box = spaces.flatten_space(inner)
         assert isinstance(box, spaces.Box)
         dtype: Any = np.result_type(box.dtype, np.float32)
-        return spaces.Box(
-            np.append(box.low, low).astype(dtype), np.append(box.high, high).astype(dtype), dtype=dtype
-        )
+        return spaces.Box(np.append(box.low, low).astype(dtype), np.append(box.high, high).astype(dtype), dtype=dtype)
 
     def template(self, suffix: Array) -> Array:
         """An outer observation that lacks only its inner part."""
@@ -170,10 +155,7 @@ class Encoding:
         return outer
 
     def _as_dict(self, obs: Any, suffix: Array) -> dict[Any, Any]:
-        return {
-            **(obs if isinstance(self.inner, spaces.Dict) else {"observation": obs}),
-            self.suffix.key: suffix,
-        }
+        return {**(obs if isinstance(self.inner, spaces.Dict) else {"observation": obs}), self.suffix.key: suffix}
 
     def strip(self, outer: Any) -> Any:
         """The inner observation again."""

@@ -29,9 +29,7 @@ def propositions_of(env: Any) -> Propositions:
 
 def check_machine(machine: object) -> RewardMachine:
     if not isinstance(machine, RewardMachine):
-        raise InputError(
-            f"expected a RewardMachine (from RewardMachine.load, or guide.machine), not {machine!r}"
-        )
+        raise InputError(f"expected a RewardMachine (from RewardMachine.load, or guide.machine), not {machine!r}")
     return machine
 
 

@@ -60,9 +60,7 @@ class RewardMachineObservation(Wrapper):
             "machine_labels": self._reader.own_labels[labels],
         }
         function = int(table.functions[move.number])
-        return _Step(
-            move.target, move.reward, move.done, function, self._reader.templates[move.target], notes
-        )
+        return _Step(move.target, move.reward, move.done, function, self._reader.templates[move.target], notes)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         obs, info = self.env.reset(seed=seed, options=options)
@@ -130,9 +128,7 @@ class RewardMachineTask(RewardMachineObservation):
         self._last_info = info
         return self._encoding.join(obs, template), reward, done or world_ended, truncated, info
 
-    def generate_counterfactual_experience(
-        self, ground_obs: Any, action: Any, next_ground_obs: Any
-    ) -> tuple[Any, ...]:
+    def generate_counterfactual_experience(self, ground_obs: Any, action: Any, next_ground_obs: Any) -> tuple[Any, ...]:
         """The last real step, replayed from every machine state, with every counter value met so far.
 
         Returns observations, actions, next observations, rewards, dones and infos, a row each. A timeout is

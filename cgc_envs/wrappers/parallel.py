@@ -76,8 +76,7 @@ class RewardMachineObservation(_TeamWrapper):
     def _observe(self, obs: ByAgent) -> ByAgent:
         readers, state = self._readers, self._state
         return {
-            agent: readers[agent].encoding.join(seen, readers[agent].templates[state])
-            for agent, seen in obs.items()
+            agent: readers[agent].encoding.join(seen, readers[agent].templates[state]) for agent, seen in obs.items()
         }
 
     def reset(self, seed: int | None = None, options: Info | None = None) -> tuple[ByAgent, ByAgent]:
@@ -113,9 +112,7 @@ class RewardMachineTask(RewardMachineObservation):
         for agent, seen in obs.items():
             self._state, paid, _, _, function, _ = self._table.moves[self._state][infos[agent]["labels"]]
             reward += (
-                float(function(self._ground.get(agent), actions.get(agent), seen, infos[agent]))
-                if function
-                else paid
+                float(function(self._ground.get(agent), actions.get(agent), seen, infos[agent])) if function else paid
             )
         for agent in obs:
             infos[agent]["world_ended"] = terminated[agent]
@@ -133,14 +130,9 @@ class SubgoalObservation(_TeamWrapper):
         super().__init__(env)
         self.team = Team(Dispatcher(guide), propositions_of(env))
         names = self.team.dispatcher.names
-        self._encodings = {
-            agent: Encoding(env.observation_space(agent), len(names)) for agent in env.possible_agents
-        }
+        self._encodings = {agent: Encoding(env.observation_space(agent), len(names)) for agent in env.possible_agents}
         self._templates = {
-            agent: [
-                encoding.template(row)
-                for row in encoding.suffix.encode(np.array(self.team.dispatcher.feature_of))
-            ]
+            agent: [encoding.template(row) for row in encoding.suffix.encode(np.array(self.team.dispatcher.feature_of))]
             for agent, encoding in self._encodings.items()
         }
         narrate(env, guide)
@@ -172,12 +164,7 @@ class GuidedShaping(_TeamWrapper):
     """
 
     def __init__(
-        self,
-        env: TeamEnv,
-        guide: Guide,
-        gamma: float,
-        mode: str = "potential",
-        bonus: float = NAVIGATION_BONUS,
+        self, env: TeamEnv, guide: Guide, gamma: float, mode: str = "potential", bonus: float = NAVIGATION_BONUS
     ) -> None:
         check_choice("shaping mode for a team", mode, ("potential", "legs"))
         self.shaping = Shaping(guide, propositions_of(env), gamma, mode, bonus)
@@ -216,7 +203,7 @@ class GuidedShaping(_TeamWrapper):
             info = infos[agent]
             before, info["task_reward"] = self._before.get(agent, after[agent]), rewards[agent]
             if self.shaping.mode == "legs":
-                (site, cell), (next_site, next_cell) = before, after[agent]
+                (site, cell), (next_site, next_cell) = self._before[agent], after[agent]
                 progress, arrived = (
                     self._subgoals.progress(site, cell, next_cell),
                     self._subgoals.arrived(site, info["labels"]),
@@ -224,9 +211,7 @@ class GuidedShaping(_TeamWrapper):
                 reward, leg_ended = leg_reward(progress, arrived, site != next_site, terminated[agent])
                 info["leg_ended"] = bool(leg_ended) and not terminated[agent]
             else:
-                reward = potential_reward(
-                    rewards[agent], before, after[agent], terminated[agent], self.shaping.gamma
-                )
+                reward = potential_reward(rewards[agent], before, after[agent], terminated[agent], self.shaping.gamma)
             shaped[agent] = float(reward)
         self._before = after
         return obs, shaped, terminated, truncated, infos

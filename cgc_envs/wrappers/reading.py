@@ -23,9 +23,7 @@ LabelFunction = Callable[[Any, Any, Any, Info], Iterable[str] | None]
 class Labeller:
     def __init__(self, function: LabelFunction, propositions: Iterable[str]) -> None:
         if not callable(function):
-            raise InputError(
-                f"expected function(obs, action, next_obs, info) that returns names, not {function!r}"
-            )
+            raise InputError(f"expected function(obs, action, next_obs, info) that returns names, not {function!r}")
         self.function, self.propositions = function, Propositions(propositions)
 
     def mask(self, obs: Any, action: Any, next_obs: Any, info: Info) -> int:

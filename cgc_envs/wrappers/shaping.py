@@ -52,9 +52,7 @@ class GuidedShaping(Wrapper):
         state, cell, labels = self._state, self._cell, info["labels"]
         self._state, self._cell = self._moves[state][labels][0], self._locate(obs)
         info["task_reward"] = reward
-        shaped, leg_ended = self.shaping.shape(
-            state, self._state, labels, cell, self._cell, reward, terminated
-        )
+        shaped, leg_ended = self.shaping.shape(state, self._state, labels, cell, self._cell, reward, terminated)
         self._between_legs = None
         if leg_ended and not terminated:
             info["leg_ended"] = terminated = True

@@ -46,9 +46,7 @@ class Labels(EpisodeWrapper):
         self.propositions = self._labeller.propositions
 
     def _label(self, rows: Rows, actions: Any, obs: Any, info: Info) -> None:
-        masks = [
-            self._labeller.mask(*transition) for transition in self._transitions.of(rows, actions, obs, info)
-        ]
+        masks = [self._labeller.mask(*transition) for transition in self._transitions.of(rows, actions, obs, info)]
         self._note(info, rows, labels=self.propositions.array(masks))
 
     def _begin(self, rows: Rows, obs: Any, info: Info) -> None:
@@ -131,10 +129,7 @@ class RewardMachineTask(RewardMachineObservation):
             self._note(info, rows, is_success=table.accepting[states])
         if self.machine.reward_functions:
             paid = np.array(
-                [
-                    self._reader.function_rewards(*step)
-                    for step in self._transitions.of(rows, actions, obs, info)
-                ]
+                [self._reader.function_rewards(*step) for step in self._transitions.of(rows, actions, obs, info)]
             )
             self._note(info, rows, machine_rewards=paid)
             rewards = table.rewards_with(moves, paid)
@@ -145,12 +140,7 @@ class GuidedShaping(EpisodeWrapper):
     """Under `legs` it only marks `info["leg_ended"]`; the SB3 adapter makes that the end of an episode."""
 
     def __init__(
-        self,
-        env: VectorEnv,
-        guide: Guide,
-        gamma: float,
-        mode: str = "potential",
-        bonus: float = NAVIGATION_BONUS,
+        self, env: VectorEnv, guide: Guide, gamma: float, mode: str = "potential", bonus: float = NAVIGATION_BONUS
     ) -> None:
         super().__init__(env)
         self.shaping = Shaping(guide, propositions_of(env), gamma, mode, bonus)
@@ -166,13 +156,8 @@ class GuidedShaping(EpisodeWrapper):
     ) -> tuple[Array, Array]:
         shaping, states, labels = self.shaping, self._states[rows], info["labels"][rows]
         moves = shaping.table.step(states, labels)
-        targets, cells = (
-            shaping.table.targets[moves],
-            shaping.guide.positions.locate_batch(obs, self.num_envs)[rows],
-        )
-        shaped, leg_ended = shaping.shape(
-            states, targets, labels, self._cells[rows], cells, rewards, terminated
-        )
+        targets, cells = (shaping.table.targets[moves], shaping.guide.positions.locate_batch(obs, self.num_envs)[rows])
+        shaped, leg_ended = shaping.shape(states, targets, labels, self._cells[rows], cells, rewards, terminated)
         self._states[rows], self._cells[rows] = targets, cells
         self._note(info, rows, task_reward=rewards.copy())
         if shaping.mode == "legs":

@@ -14,9 +14,7 @@ from cgc_sb3.agents.networks import HeadedQNetwork
 
 
 class AutogradDescent:
-    def __init__(
-        self, network: HeadedQNetwork, target: HeadedQNetwork, optimizer: th.optim.Optimizer
-    ) -> None:
+    def __init__(self, network: HeadedQNetwork, target: HeadedQNetwork, optimizer: th.optim.Optimizer) -> None:
         self.network, self.target, self.optimizer = network, target, optimizer
         self._output = th.zeros(0)
 
@@ -54,9 +52,7 @@ class ManualDescent(AutogradDescent):
             and not any(group[option] for option in ("weight_decay", "amsgrad", "maximize"))
         )
 
-    def __init__(
-        self, network: HeadedQNetwork, target: HeadedQNetwork, optimizer: th.optim.Optimizer
-    ) -> None:
+    def __init__(self, network: HeadedQNetwork, target: HeadedQNetwork, optimizer: th.optim.Optimizer) -> None:
         super().__init__(network, target, optimizer)
         self._parameters = parameters = list(network.parameters())
         sizes = [parameter.numel() for parameter in parameters]
@@ -65,29 +61,17 @@ class ManualDescent(AutogradDescent):
         self._counts = th.zeros(len(parameters))
         self._gradients = [part.view_as(p) for part, p in zip(self._gradient.split(sizes), parameters)]
         pieces = zip(
-            parameters,
-            self._weights.split(sizes),
-            self._mean.split(sizes),
-            self._square.split(sizes),
-            self._counts,
+            parameters, self._weights.split(sizes), self._mean.split(sizes), self._square.split(sizes), self._counts
         )
         for parameter, weight, mean, square, count in pieces:
             parameter.data = weight.view_as(parameter).copy_(parameter.data)
-            views = {
-                "step": count,
-                "exp_avg": mean.view_as(parameter),
-                "exp_avg_sq": square.view_as(parameter),
-            }
+            views = {"step": count, "exp_avg": mean.view_as(parameter), "exp_avg_sq": square.view_as(parameter)}
             for name, value in optimizer.state[parameter].items():
                 views[name].copy_(value)
             optimizer.state[parameter] = self._last_state = views
         self._count = self._counts.numpy()
         self._layers, self._target_layers = (
-            [
-                (layer.weight.data.T, layer.bias.data)
-                for layer in list(net.q_net)[::2]
-                if isinstance(layer, nn.Linear)
-            ]
+            [(layer.weight.data.T, layer.bias.data) for layer in list(net.q_net)[::2] if isinstance(layer, nn.Linear)]
             for net in (network, target)
         )
         self._matrices = [parameter.data for parameter in parameters[::2]]

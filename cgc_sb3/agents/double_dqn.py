@@ -75,9 +75,7 @@ class DoubleDQN(DQN):
         assert self.replay_buffer is not None
         data = self.replay_buffer.sample(batch_size, env=self._vec_normalize_env)
         discounts = self.gamma if data.discounts is None else data.discounts.cpu().numpy()
-        actions, rewards, dones = (
-            column.cpu().numpy() for column in (data.actions, data.rewards, data.dones)
-        )
+        actions, rewards, dones = (column.cpu().numpy() for column in (data.actions, data.rewards, data.dones))
         return Batch(data.observations, data.next_observations, actions, rewards, (1 - dones) * discounts)
 
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:

@@ -28,9 +28,7 @@ class AllHeadsBuffer(AnnotatedBuffer):
         self.world_rewards, self.world_ended = self.column(np.float32), self.column(bool)
         self._pair_of, self._moves = self.column(np.int32), self.column(np.int32)
         self._pairs: Numbering[tuple[int, int]] = Numbering()
-        self._seen = np.full(
-            (0, len(relabeller.machine.features), 2), -1
-        )  # (pair, head): a state and its move
+        self._seen = np.full((0, len(relabeller.machine.features), 2), -1)  # (pair, head): a state and its move
 
     def add(
         self, obs: Any, next_obs: Any, action: Array, reward: Array, done: Array, infos: list[dict[str, Any]]
@@ -40,9 +38,7 @@ class AllHeadsBuffer(AnnotatedBuffer):
         self.states[at] = [info["previous_machine_state"] for info in infos]
         self.world_rewards[at] = [info.get("task_reward", paid) for info, paid in zip(infos, reward.tolist())]
         self.world_ended[at] = [
-            info.get(
-                "world_ended", ended and not info.get("TimeLimit.truncated") and not info.get("leg_ended")
-            )
+            info.get("world_ended", ended and not info.get("TimeLimit.truncated") and not info.get("leg_ended"))
             for info, ended in zip(infos, done.tolist())
         ]
         self.cells[at, :, 0], self.cells[at, :, 1] = (
@@ -51,12 +47,7 @@ class AllHeadsBuffer(AnnotatedBuffer):
         )
         self.index_row(at)
         if reward.any() and at % 8 == 0:
-            step = (
-                self.label_pairs[at, :, 1],
-                *self.cells[at].T,
-                self.world_rewards[at],
-                self.world_ended[at],
-            )
+            step = (self.label_pairs[at, :, 1], *self.cells[at].T, self.world_rewards[at], self.world_ended[at])
             if np.abs(relabeller.outcome(self.states[at], self._moves[at], *step)[0] - reward).max() > 1e-4:
                 raise InputError(
                     "DQRM cannot recompute these rewards: only GuidedShaping and VecNormalize may change them"
@@ -66,9 +57,7 @@ class AllHeadsBuffer(AnnotatedBuffer):
     def index_row(self, at: int) -> None:
         """Work out all that follows from a row's public columns."""
         table, states = self.relabeller.table, self.states[at]
-        self._pair_of[at] = pairs = [
-            self._pairs[before, after] for before, after in self.label_pairs[at].tolist()
-        ]
+        self._pair_of[at] = pairs = [self._pairs[before, after] for before, after in self.label_pairs[at].tolist()]
         self._moves[at] = moves = table.step(states, self.label_pairs[at, :, 1])
         self._seen = with_room(self._seen, len(self._pairs), -1)
         heads = table.features[states]
@@ -76,10 +65,7 @@ class AllHeadsBuffer(AnnotatedBuffer):
 
     def sample_heads(self, size: int, gamma: float, env: VecNormalize | None = None) -> Batch:
         table, steps = self.relabeller.table, self.draw(size)
-        seen, real = (
-            self._seen.take(self.gather(self._pair_of, steps), axis=0),
-            self.gather(self.states, steps),
-        )
+        seen, real = (self._seen.take(self.gather(self._pair_of, steps), axis=0), self.gather(self.states, steps))
         states, moves, own_heads = seen[..., 0], seen[..., 1], (np.arange(size), table.features[real])
         states[own_heads], moves[own_heads] = real, self.gather(self._moves, steps)
         possible = (states >= 0) & ~table.terminal[states]
@@ -95,29 +81,19 @@ class AllHeadsBuffer(AnnotatedBuffer):
             self.gather(self.world_rewards, steps[rows]),
             self.gather(self.world_ended, steps[rows]),
         )
-        (rewards, discounts), next_heads = (
-            np.zeros((2, *possible.shape), np.float32),
-            np.zeros(possible.shape, int),
-        )
+        (rewards, discounts), next_heads = (np.zeros((2, *possible.shape), np.float32), np.zeros(possible.shape, int))
         rewards[rows, heads], discounts[rows, heads] = self._normalize_reward(paid, env), gamma * ~done
         next_heads[rows, heads] = table.features[table.targets[moves]]
         obs, next_obs = (
-            self._normalize_obs(self.gather(part, steps), env)
-            for part in (self.observations, self.next_observations)
+            self._normalize_obs(self.gather(part, steps), env) for part in (self.observations, self.next_observations)
         )
         actions = self.gather(self.actions, steps)
         return Batch(
-            self.tensors(obs),
-            self.tensors(next_obs),
-            actions,
-            rewards,
-            discounts,
-            next_heads,
-            possible / len(rows),
+            self.tensors(obs), self.tensors(next_obs), actions, rewards, discounts, next_heads, possible / len(rows)
         )
 
 
-class DictAllHeadsBuffer(AllHeadsBuffer, DictReplayBuffer):  # type: ignore[misc]
+class DictAllHeadsBuffer(AllHeadsBuffer, DictReplayBuffer):
     pass
 
 
@@ -134,9 +110,7 @@ class DQRM(DoubleDQN):
 
     def _setup_model(self) -> None:
         if self.replay_buffer_class not in (None, AllHeadsBuffer):
-            raise InputError(
-                "DQRM already replays each step under every machine state, so it takes no other buffer"
-            )
+            raise InputError("DQRM already replays each step under every machine state, so it takes no other buffer")
         if self.env is not None:  # a model that is loaded without one keeps what it was saved with
             relabeller = _find_relabeller(self.env)
             self.replay_buffer_class, self.replay_buffer_kwargs = AllHeadsBuffer, {"relabeller": relabeller}
@@ -154,9 +128,7 @@ def _find_relabeller(env: VecEnv) -> Relabeller:
         for name in ("machine", "propositions", "machine_pays", "shaping")
     )
     if machine is None or propositions is None:
-        raise InputError(
-            "DQRM needs a lone agent's environment with RewardMachineObservation or RewardMachineTask"
-        )
+        raise InputError("DQRM needs a lone agent's environment with RewardMachineObservation or RewardMachineTask")
     if machine.counters or (pays and machine.reward_functions):
         raise InputError(
             "DQRM keeps a Q function and a fixed reward for each machine state, which counters and reward "

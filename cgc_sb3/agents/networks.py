@@ -19,10 +19,8 @@ class CounterExtractor(BaseFeaturesExtractor):
     """For an integer Box such as Letter World's: bounded entries one-hot, and counters by their size."""
 
     def __init__(self, observation_space: spaces.Box) -> None:
-        columns, lows, highs = [], [], []
-        for column, (low, high) in enumerate(
-            zip(observation_space.low.tolist(), observation_space.high.tolist())
-        ):
+        columns, lows, highs = list[int](), list[int](), list[int]()
+        for column, (low, high) in enumerate(zip(observation_space.low.tolist(), observation_space.high.tolist())):
             if high - low < MAX_CATEGORIES:
                 ranges = [(value, value) for value in range(low, high + 1)]
             else:
@@ -49,13 +47,9 @@ class HeadedQNetwork(QNetwork):
         self.suffix = None if n_heads is None else Suffix.within(space, n_heads, 0)
         if n_heads is not None:
             outputs = n_heads * int(self.action_space.n)
-            self.q_net = th.nn.Sequential(
-                *create_mlp(self.features_dim, outputs, self.net_arch, self.activation_fn)
-            )
+            self.q_net = th.nn.Sequential(*create_mlp(self.features_dim, outputs, self.net_arch, self.activation_fn))
         self.offsets: th.Tensor | None
-        is_categorical = (
-            isinstance(space, spaces.MultiDiscrete) and type(self.features_extractor) is FlattenExtractor
-        )
+        is_categorical = isinstance(space, spaces.MultiDiscrete) and type(self.features_extractor) is FlattenExtractor
         sizes = np.asarray(getattr(space, "nvec", 0))
         self.register_buffer(
             "offsets", th.tensor(np.cumsum(sizes) - sizes) if is_categorical else None, persistent=False

@@ -39,10 +39,7 @@ class QTable:
         return int(self.values[self.rows[key]].argmax()) if key in self.rows else 0
 
     def to_arrays(self) -> dict[str, Array]:
-        return {
-            "observations": np.array(list(self.rows), np.int64),
-            "values": self.values[: len(self.rows)].copy(),
-        }
+        return {"observations": np.array(list(self.rows), np.int64), "values": self.values[: len(self.rows)].copy()}
 
     def restore(self, arrays: dict[str, Array]) -> None:
         rows = [self.row(tuple(key)) for key in arrays["observations"].tolist()]

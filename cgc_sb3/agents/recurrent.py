@@ -13,10 +13,7 @@ class FusedLstmPolicy(RecurrentActorCriticPolicy):
 
     @staticmethod
     def _process_sequence(
-        features: th.Tensor,
-        lstm_states: tuple[th.Tensor, th.Tensor],
-        episode_starts: th.Tensor,
-        lstm: th.nn.LSTM,
+        features: th.Tensor, lstm_states: tuple[th.Tensor, th.Tensor], episode_starts: th.Tensor, lstm: th.nn.LSTM
     ) -> tuple[th.Tensor, th.Tensor]:
         starts = episode_starts.reshape(lstm_states[0].shape[1], -1)  # (sequences, time)
         if not starts[:, 1:].any():

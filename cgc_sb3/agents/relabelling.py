@@ -11,13 +11,9 @@ from cgc_envs.machines.table import MachineTable
 
 
 class Relabeller:
-    def __init__(
-        self, machine: RewardMachine, propositions: Propositions, pays: bool, shaping: Shaping | None
-    ) -> None:
+    def __init__(self, machine: RewardMachine, propositions: Propositions, pays: bool, shaping: Shaping | None) -> None:
         if shaping is not None and shaping.guide.machine != machine:
-            raise InputError(
-                "steps cannot be replayed under a shaping that follows another machine than the agent's"
-            )
+            raise InputError("steps cannot be replayed under a shaping that follows another machine than the agent's")
         self.machine, self.pays, self.shaping = machine, pays, shaping
         self.table = MachineTable(machine, propositions) if shaping is None else shaping.table
 
@@ -25,14 +21,7 @@ class Relabeller:
         return 0 if self.shaping is None else self.shaping.guide.positions.locate_batch(obs, size)
 
     def outcome(
-        self,
-        states: Array,
-        moves: Array,
-        labels: Any,
-        cells: Any,
-        next_cells: Any,
-        rewards: Any,
-        world_ended: Any,
+        self, states: Array, moves: Array, labels: Any, cells: Any, next_cells: Any, rewards: Any, world_ended: Any
     ) -> tuple[Any, Any]:
         """The learner's reward, and whether its episode is over. `rewards` are the world's. Arguments broadcast."""
         table, targets, done = self.table, self.table.targets[moves], world_ended

@@ -40,9 +40,7 @@ class AnnotatedBuffer(ReplayBuffer):
 
     def __init__(self, *args: Any, n_steps: int = 1, **kwargs: Any) -> None:
         if kwargs.get("optimize_memory_usage"):
-            raise InputError(
-                "optimize_memory_usage loses each episode's last observation, which replaying it needs"
-            )
+            raise InputError("optimize_memory_usage loses each episode's last observation, which replaying it needs")
         super().__init__(*args, **kwargs)
 
     def column(self, dtype: Any, *shape: int) -> Array:
@@ -50,7 +48,7 @@ class AnnotatedBuffer(ReplayBuffer):
 
     def draw(self, size: int) -> Array:
         """Random steps, numbered across all environments."""
-        return np.random.randint(self.size() * self.n_envs, size=size)  # noqa: NPY002 (SB3 seeds this generator)
+        return np.random.randint(self.size() * self.n_envs, size=size)  # SB3 seeds this generator
 
     @staticmethod
     def gather(column: Any, steps: Array) -> Any:
@@ -77,15 +75,10 @@ class CounterfactualReplayBuffer(AnnotatedBuffer):
         super().__init__(*args, **kwargs)
         self.machine = check_machine(machine)
         self._table = MachineTable(self.machine)
-        self._suffix = Suffix.within(
-            self.observation_space, len(self.machine.features), len(self.machine.counters)
-        )
+        self._suffix = Suffix.within(self.observation_space, len(self.machine.features), len(self.machine.counters))
         self._open_states = np.flatnonzero(~self._table.terminal[: len(self.machine.states)])
         self._numbers = Memo(self._number)
-        self.labels, self.world_ended = (
-            self.column(self.machine.propositions.array([]).dtype),
-            self.column(bool),
-        )
+        self.labels, self.world_ended = (self.column(self.machine.propositions.array([]).dtype), self.column(bool))
         self.function_rewards = self.column(np.float32, len(self.machine.reward_functions))
 
     def _number(self, key: tuple[Any, ...]) -> int:
@@ -94,21 +87,15 @@ class CounterfactualReplayBuffer(AnnotatedBuffer):
     def _states(self, names: list[int], counters: Array) -> list[int]:
         if not self.machine.counters:
             return names
-        return list(
-            map(self._numbers.__getitem__, zip(names, *counters[:, -len(self.machine.counters) :].T.tolist()))
-        )
+        return list(map(self._numbers.__getitem__, zip(names, *counters[:, -len(self.machine.counters) :].T.tolist())))
 
     def add(
         self, obs: Any, next_obs: Any, action: Array, reward: Array, done: Array, infos: list[dict[str, Any]]
     ) -> None:
         if "world_ended" not in infos[0]:
-            raise InputError(
-                "counterfactual replay needs the infos of RewardMachineTask, which this environment lacks"
-            )
+            raise InputError("counterfactual replay needs the infos of RewardMachineTask, which this environment lacks")
         if "task_reward" in infos[0]:
-            raise InputError(
-                "counterfactual replay cannot recompute shaped rewards: remove GuidedShaping, or use DQRM"
-            )
+            raise InputError("counterfactual replay cannot recompute shaped rewards: remove GuidedShaping, or use DQRM")
         states = self._states([info["previous_machine_state"] for info in infos], self._suffix.view(obs))
         for row, (state, info, paid) in enumerate(zip(states, infos, reward.tolist())):
             labels = self.labels[self.pos, row] = info["machine_labels"]
@@ -117,9 +104,7 @@ class CounterfactualReplayBuffer(AnnotatedBuffer):
             expected = move.reward
             if self.machine.reward_functions:
                 self.function_rewards[self.pos, row] = info["machine_rewards"]
-                expected = (
-                    info["machine_rewards"][self._table.functions[move.number]] if move.function else expected
-                )
+                expected = info["machine_rewards"][self._table.functions[move.number]] if move.function else expected
             if not math.isclose(paid, expected, rel_tol=1e-5, abs_tol=1e-7):
                 raise InputError(
                     f"a step paid {paid:g} where the machine pays {expected:g}: counterfactual replay needs the "
@@ -128,18 +113,14 @@ class CounterfactualReplayBuffer(AnnotatedBuffer):
         if self.pos < CHECKED_STEPS and not np.array_equal(
             self._suffix.view(obs), self._suffix.of_states(self._table, states)
         ):
-            raise InputError(
-                "the observation does not end with this machine's state: put RewardMachineTask outermost"
-            )
+            raise InputError("the observation does not end with this machine's state: put RewardMachineTask outermost")
         super().add(obs, next_obs, action, reward, done, infos)
 
     def sample(self, batch_size: int, env: VecNormalize | None = None) -> Any:
         table, suffix, steps = self._table, self._suffix, self.draw(batch_size)
         obs, next_obs = self.gather(self.observations, steps), self.gather(self.next_observations, steps)
-        states = self._open_states[np.random.randint(len(self._open_states), size=batch_size)]  # noqa: NPY002
-        if (
-            self.machine.counters
-        ):  # the batch is in random order, so a neighbour's counters are a random step's
+        states = self._open_states[np.random.randint(len(self._open_states), size=batch_size)]
+        if self.machine.counters:  # the batch is in random order, so a neighbour's counters are a random step's
             states = np.array(self._states(states.tolist(), suffix.view(obs)[np.arange(batch_size) - 1]))
         moves = table.step(states, self.gather(self.labels, steps))
         targets, rewards = table.targets[moves], table.rewards[moves]
@@ -157,12 +138,10 @@ class CounterfactualReplayBuffer(AnnotatedBuffer):
             dones.astype(np.float32)[:, None],
             self._normalize_reward(rewards.astype(np.float32)[:, None], env),
         )
-        return (DictReplayBufferSamples if isinstance(obs, dict) else ReplayBufferSamples)(
-            *map(self.tensors, columns)
-        )
+        return (DictReplayBufferSamples if isinstance(obs, dict) else ReplayBufferSamples)(*map(self.tensors, columns))
 
 
-class DictCounterfactualReplayBuffer(CounterfactualReplayBuffer, DictReplayBuffer):  # type: ignore[misc]
+class DictCounterfactualReplayBuffer(CounterfactualReplayBuffer, DictReplayBuffer):
     pass
 
 

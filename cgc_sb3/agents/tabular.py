@@ -41,29 +41,18 @@ class QLearning:
         seed: int | None = None,
     ) -> None:
         if not isinstance(env, gym.Env) or not isinstance(env.action_space, gym.spaces.Discrete):
-            raise InputError(
-                f"tabular Q-learning needs a single environment with discrete actions, not {env}"
-            )
+            raise InputError(f"tabular Q-learning needs a single environment with discrete actions, not {env}")
         self.env, self.counterfactual = env, counterfactual
         self.learning_rate, self.gamma, self.epsilon = learning_rate, gamma, epsilon
-        self.table, self._first_action = (
-            QTable(int(env.action_space.n), initial_value),
-            int(env.action_space.start),
-        )
+        self.table, self._first_action = (QTable(int(env.action_space.n), initial_value), int(env.action_space.start))
         self.num_timesteps, self.episodes = 0, np.zeros((0, 4))
         self._seed, self._rng = seed, np.random.SeedSequence(seed).generate_state(1, np.uint64)
         self._compiled = CompiledLoop.for_env(env, self.table, counterfactual)
         self._replay, self._ground = (
             find_attribute(env, name) for name in ("generate_counterfactual_experience", "to_ground_obs")
         )
-        if (
-            counterfactual
-            and self._compiled is None
-            and (self._replay is None or find_attribute(env, "shaping"))
-        ):
-            raise InputError(
-                "counterfactual Q-learning needs RewardMachineTask here, with no shaping around it"
-            )
+        if counterfactual and self._compiled is None and (self._replay is None or find_attribute(env, "shaping")):
+            raise InputError("counterfactual Q-learning needs RewardMachineTask here, with no shaping around it")
         self._obs: Any = None
         self._length, self._return = 0, 0.0
 
@@ -81,26 +70,17 @@ class QLearning:
             taken, log = run(steps, episodes, (rate, gamma, epsilon), self._rng)
             log[:, 0] += self.num_timesteps
             logs.append(log)
-            self.num_timesteps, steps, episodes = (
-                self.num_timesteps + taken,
-                steps - taken,
-                episodes - len(log),
-            )
+            self.num_timesteps, steps, episodes = (self.num_timesteps + taken, steps - taken, episodes - len(log))
         self.episodes = np.vstack(logs)
         return self
 
-    def _run(
-        self, steps: int, episodes: int, settings: tuple[float, float, float], rng: Array
-    ) -> tuple[int, Array]:
+    def _run(self, steps: int, episodes: int, settings: tuple[float, float, float], rng: Array) -> tuple[int, Array]:
         rate, gamma, epsilon = settings
         table, taken, log = self.table, 0, list[Any]()
         while taken < steps and len(log) < episodes:
             if self._obs is None:
                 self._obs, self._seed = self.env.reset(seed=self._seed)[0], None
-            row, ground = (
-                table.row(key_of(self._obs)),
-                self._ground(self._obs) if self.counterfactual else None,
-            )
+            row, ground = (table.row(key_of(self._obs)), self._ground(self._obs) if self.counterfactual else None)
             action = kernels.choose(table.values, row, epsilon, rng)
             obs, reward, terminated, truncated, info = self.env.step(action + self._first_action)
             rows, next_rows, rewards, dones = (
@@ -115,12 +95,8 @@ class QLearning:
                 )
                 rows, next_rows = ([table.row(key_of(each)) for each in batch] for batch in (befores, afters))
                 if row not in rows or abs(rewards[rows.index(row)] - reward) > 1e-6:
-                    raise InputError(
-                        "a wrapper changes the observation or the reward: put RewardMachineTask outermost"
-                    )
-            kernels.update_all(
-                table.values, np.array(rows), action, rewards, np.array(next_rows), dones, rate, gamma
-            )
+                    raise InputError("a wrapper changes the observation or the reward: put RewardMachineTask outermost")
+            kernels.update_all(table.values, np.array(rows), action, rewards, np.array(next_rows), dones, rate, gamma)
             taken, self._length, self._return = (
                 taken + 1,
                 self._length + 1,
@@ -138,15 +114,11 @@ class QLearning:
         """The greedy action for an observation, or for each in a batch of arrays."""
         shape = self.env.observation_space.shape
         if shape is not None and np.ndim(observation) > len(shape):
-            return np.array(
-                [self.table.best_action(key_of(obs)) for obs in observation]
-            ) + self._first_action, None
+            return np.array([self.table.best_action(key_of(obs)) for obs in observation]) + self._first_action, None
         return np.array(self.table.best_action(key_of(observation)))[()] + self._first_action, None
 
     def save(self, path: PathLike) -> None:
-        settings = {
-            name: getattr(self, name) for name in ("learning_rate", "gamma", "epsilon", "counterfactual")
-        }
+        settings = {name: getattr(self, name) for name in ("learning_rate", "gamma", "epsilon", "counterfactual")}
         header = {"settings": settings | {"initial_value": self.table.initial}, "steps": self.num_timesteps}
         write_archive(path, "Q table", VERSION, header, self.table.to_arrays() | {"episodes": self.episodes})
 

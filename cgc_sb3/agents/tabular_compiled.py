@@ -44,21 +44,13 @@ class CompiledLoop:
             or (shaping and shaping.guide.machine != machine)
         ):
             return None
-        if (counterfactual and not shown) or len(machine.states) * len(
-            env.tables.observations
-        ) * 5 > MAX_ENTRIES:
+        if (counterfactual and not shown) or len(machine.states) * len(env.tables.observations) * 5 > MAX_ENTRIES:
             return None
         relabeller = Relabeller(machine, env.propositions, isinstance(shown, RewardMachineTask), shaping)
         return cls(env, relabeller, bool(shown), min(limits, default=0), table, counterfactual)
 
     def __init__(
-        self,
-        env: WorldEnv,
-        relabeller: Relabeller,
-        shown: bool,
-        limit: int,
-        table: QTable,
-        counterfactual: bool,
+        self, env: WorldEnv, relabeller: Relabeller, shown: bool, limit: int, table: QTable, counterfactual: bool
     ) -> None:
         self.relabeller, self.table, self._shown, self._limit = relabeller, table, shown, limit
         self._tables = tables = env.tables
@@ -69,32 +61,20 @@ class CompiledLoop:
             tables.observation_of[tables.choice_of // tables.n_actions],
             tables.observation_of[tables.next_states],
         )
-        kinds, kind_of = distinct_rows(
-            np.column_stack([*observed, labels_of[: len(paid_of)], paid_of, tables.endings])
-        )
+        kinds, kind_of = distinct_rows(np.column_stack([*observed, labels_of[: len(paid_of)], paid_of, tables.endings]))
         cells = np.broadcast_to(
             relabeller.cells(tables.observations, len(tables.observations)), len(tables.observations)
         )
         self._masks, self._labels_of_kind, self._world_endings = masks, kinds[:, 2].copy(), kinds[:, 4]
-        self._steps = (
-            masks[kinds[:, 2]],
-            cells[kinds[:, 0]],
-            cells[kinds[:, 1]],
-            paid[kinds[:, 3]],
-            kinds[:, 4] > 0,
-        )
+        self._steps = (masks[kinds[:, 2]], cells[kinds[:, 0]], cells[kinds[:, 1]], paid[kinds[:, 3]], kinds[:, 4] > 0)
         self._world = (tables.first, tables.cumulative, tables.next_states, tables.observation_of)
         self._starts = (tables.start_states, tables.start_cumulative, kind_of)
-        start_machine = np.array([relabeller.table.start(mask) for mask in masks.tolist()])[
-            labels_of[len(paid_of) :]
-        ]
+        start_machine = np.array([relabeller.table.start(mask) for mask in masks.tolist()])[labels_of[len(paid_of) :]]
         self._kinds = (self._labels_of_kind, labels_of[len(paid_of) :], start_machine)
 
         self._ready, self._feature_of = np.zeros(0, bool), np.zeros(0, np.int64)
         self._rows = np.zeros((0, len(tables.observations)), np.int32)
-        self._by_kind = [
-            np.zeros((0, len(kinds)), dtype) for dtype in (np.int32, float, bool, float, np.int8)
-        ]
+        self._by_kind = [np.zeros((0, len(kinds)), dtype) for dtype in (np.int32, float, bool, float, np.int8)]
         self._features: Numbering[tuple[int, ...]] = Numbering()
         self._blocks, self._numbered = Memo(self._rows_under), 0
         # Where the machine is the task of a world that hides nothing, every machine state is possible.
@@ -139,9 +119,7 @@ class CompiledLoop:
         if self._replays_seen:
             self._witnesses = with_room(self._witnesses, len(self._features), -1)
 
-    def run(
-        self, steps: int, episodes: int, settings: tuple[float, float, float], rng: Array
-    ) -> tuple[int, Array]:
+    def run(self, steps: int, episodes: int, settings: tuple[float, float, float], rng: Array) -> tuple[int, Array]:
         """Learn for up to that many steps and episodes. Gives the steps taken, and a row for each finished episode."""
         cursor, log = self._cursor, np.zeros((min(episodes, LOG_ROWS), 4))
         cursor[kernels.STEPS], cursor[kernels.EPISODES], log[0, 2] = 0, 0, self._return

@@ -45,14 +45,7 @@ def choose(q: Array, row: int, epsilon: float, rng: Array) -> int:
 
 @compiled
 def update_all(
-    q: Array,
-    rows: Array,
-    action: int,
-    rewards: Array,
-    next_rows: Array,
-    dones: Array,
-    rate: float,
-    gamma: float,
+    q: Array, rows: Array, action: int, rewards: Array, next_rows: Array, dones: Array, rate: float, gamma: float
 ) -> None:
     for number in range(len(rows)):
         update(q, rows[number], action, rewards[number], next_rows[number], dones[number], rate, gamma)
@@ -87,11 +80,7 @@ def run_episodes(
     while steps < until and episodes < len(log):
         if elapsed == NO_EPISODE:
             state = draw_start(start_states, start_cumulative, next_uniform(rng))
-            current, labels, elapsed = (
-                start_machine[observation_of[state]],
-                start_labels[observation_of[state]],
-                0,
-            )
+            current, labels, elapsed = (start_machine[observation_of[state]], start_labels[observation_of[state]], 0)
         if not ready[current]:
             break
         obs = observation_of[state]
@@ -113,24 +102,10 @@ def run_episodes(
             )
             if source >= 0:
                 next_row = rows[targets[source, kind], next_obs]
-                update(
-                    q,
-                    rows[source, obs],
-                    action,
-                    rewards[source, kind],
-                    next_row,
-                    dones[source, kind],
-                    rate,
-                    gamma,
-                )
+                update(q, rows[source, obs], action, rewards[source, kind], next_row, dones[source, kind], rate, gamma)
         ending = task_endings[current, kind]
         log[episodes, 2] += task_rewards[current, kind]
-        current, labels, elapsed, steps = (
-            np.int64(targets[current, kind]),
-            next_labels,
-            elapsed + 1,
-            steps + 1,
-        )
+        current, labels, elapsed, steps = (np.int64(targets[current, kind]), next_labels, elapsed + 1, steps + 1)
         if ending or elapsed == step_limit:
             log[episodes, 0], log[episodes, 1], log[episodes, 3] = steps, elapsed, ending == SUCCESS
             episodes, elapsed = episodes + 1, NO_EPISODE

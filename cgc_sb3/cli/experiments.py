@@ -17,37 +17,22 @@ from cgc_sb3.cli import options
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 @options.as_json
 def reproduce(
-    name: str,
-    out: Path | None,
-    seeds: int | None,
-    quick: bool,
-    jobs: int | None,
-    scheduler: str | None,
-    as_json: bool,
+    name: str, out: Path | None, seeds: int | None, quick: bool, jobs: int | None, scheduler: str | None, as_json: bool
 ) -> int:
     """Run locked-doors, letter-world, office, two-keys or a grid of your own, and draw its figure."""
     from cgc_sb3.experiments import plots
     from cgc_sb3.experiments.grid import load_experiment
     from cgc_sb3.experiments.sweep import run_sweep
 
-    experiment, out = (
-        load_experiment(name, seeds, quick),
-        out or Path("runs", Path(name).stem + "-quick" * quick),
-    )
+    experiment, out = (load_experiment(name, seeds, quick), out or Path("runs", Path(name).stem + "-quick" * quick))
     failures = run_sweep(experiment, out, jobs or -1, scheduler, progress_bar=True)
     for folder, cause in failures.items():
         options.tell(f"Failed: {folder}: {cause}")
     summary = plots.plot([out], out / "curves") if len(failures) < len(experiment.jobs) else []
     plots.write_results(summary, out / "results.csv")
-    record = {
-        "out": str(out),
-        "results": summary,
-        "failed": {str(folder): cause for folder, cause in failures.items()},
-    }
+    record = {"out": str(out), "results": summary, "failed": {str(folder): cause for folder, cause in failures.items()}}
     options.emit(
-        as_json,
-        record,
-        "\n".join([*map(_line, summary), f"The runs, the figure and the tables are in {out}."]),
+        as_json, record, "\n".join([*map(_line, summary), f"The runs, the figure and the tables are in {out}."])
     )
     return int(bool(failures))
 
@@ -57,17 +42,13 @@ def _line(entry: dict[str, Any]) -> str:
     if steps := entry.get("median_steps_to_threshold"):
         line += f", and its median passes the threshold at step {steps:,.0f}"
     rates = entry["success_rate"]
-    return line + (
-        f"; success by seed {' '.join(f'{rate:.2f}' for rate in rates)}" if 0 < len(rates) <= 10 else ""
-    )
+    return line + (f"; success by seed {' '.join(f'{rate:.2f}' for rate in rates)}" if 0 < len(rates) <= 10 else "")
 
 
 @click.command()
 @click.argument("folders", metavar="DIR...", type=options.PATH, nargs=-1, required=True)
 @click.option(
-    "--out",
-    type=options.PATH,
-    help="A name, to which .png, .svg and .csv are added.  [default: the first DIR/plot]",
+    "--out", type=options.PATH, help="A name, to which .png, .svg and .csv are added.  [default: the first DIR/plot]"
 )
 @click.option("--metric", help="success_rate, mean_steps, mean_return, training_return or reward_per_step.")
 @options.force

@@ -11,9 +11,7 @@ if TYPE_CHECKING:
     from cgc_envs.machines.machine import RewardMachine
 
 dialect = click.option(
-    "--dialect",
-    type=click.Choice(["cgc", "icarte", "qrm", "neary"]),
-    help="[default: told from the file's shape]",
+    "--dialect", type=click.Choice(["cgc", "icarte", "qrm", "neary"]), help="[default: told from the file's shape]"
 )
 target = click.argument("target", type=options.PATH, required=False)
 
@@ -51,17 +49,10 @@ def check(file: Path, env: str | None, strict: bool, dialect: str | None, as_jso
     if env:
         loaded.check_labels(world_of(env)[0].propositions)
     faults, edges = find_faults(loaded), len(loaded.definition.edges)
-    record = {
-        "states": len(loaded.states),
-        "edges": edges,
-        "propositions": list(loaded.propositions),
-        "faults": faults,
-    }
+    record = {"states": len(loaded.states), "edges": edges, "propositions": list(loaded.propositions), "faults": faults}
     verdict = f"{len(faults)} to look at" if faults else "no faults"
     options.emit(
-        as_json,
-        record,
-        "\n".join([*faults, f"{file}: {len(loaded.states):,} states, {edges:,} edges; {verdict}."]),
+        as_json, record, "\n".join([*faults, f"{file}: {len(loaded.states):,} states, {edges:,} edges; {verdict}."])
     )
     return int(strict and bool(faults))
 
@@ -69,9 +60,7 @@ def check(file: Path, env: str | None, strict: bool, dialect: str | None, as_jso
 @machine.command()
 @click.argument("file", type=options.PATH)
 @target
-@click.option(
-    "--out", type=options.PATH, help="A .png, .svg, .pdf or .dot file.  [default: FILE's name with .png]"
-)
+@click.option("--out", type=options.PATH, help="A .png, .svg, .pdf or .dot file.  [default: FILE's name with .png]")
 @dialect
 @options.force
 def show(file: Path, target: Path | None, out: Path | None, dialect: str | None, force: bool) -> None:
@@ -89,9 +78,7 @@ def show(file: Path, target: Path | None, out: Path | None, dialect: str | None,
 @machine.command()
 @click.argument("file", type=options.PATH)
 @target
-@click.option(
-    "--out", type=options.PATH, help="A file in our format, or a .dot file.  [default: standard output]"
-)
+@click.option("--out", type=options.PATH, help="A file in our format, or a .dot file.  [default: standard output]")
 @dialect
 @options.force
 def convert(file: Path, target: Path | None, out: Path | None, dialect: str | None, force: bool) -> None:
@@ -109,15 +96,9 @@ def convert(file: Path, target: Path | None, out: Path | None, dialect: str | No
 @click.option("--out", type=options.PATH, help="Write the machine here.  [default: standard output]")
 @click.option("--max-states", type=options.COUNT, default=10, show_default=True, help="The paper's u_max.")
 @click.option(
-    "--steps",
-    type=options.COUNT,
-    default=200_000,
-    show_default=True,
-    help="Random steps to collect from ENV.",
+    "--steps", type=options.COUNT, default=200_000, show_default=True, help="Random steps to collect from ENV."
 )
-@click.option(
-    "--effort", type=float, default=1.0, show_default=True, help="A multiple of the usual search time."
-)
+@click.option("--effort", type=float, default=1.0, show_default=True, help="A multiple of the usual search time.")
 @options.seed
 @options.env_arg
 @options.force
@@ -142,7 +123,7 @@ def learn(
 
     options.check_new(force, out)
     if source and (Path(source).is_file() or Path(source).suffix.lower() in (".csv", ".npz")):
-        source, data = None, Path(source)
+        data, source = Path(source), None
     if data is not None:
         batches = [cgc_envs.Episodes.load(data)]
     elif source is not None:

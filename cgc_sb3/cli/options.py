@@ -1,12 +1,13 @@
 """The options and the output that commands share."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
+Command = TypeVar("Command", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)
 COUNT = click.IntRange(min=1)
 
@@ -36,7 +37,7 @@ def _value(text: str) -> Any:
     return text
 
 
-def assignments(flag: str, name: str, help: str) -> Any:
+def assignments(flag: str, name: str, help: str) -> Callable[[Command], Command]:
     return click.option(flag, name, multiple=True, metavar="NAME=VALUE", callback=_assignments, help=help)
 
 
@@ -57,7 +58,5 @@ def tell(message: str) -> None:
 def check_new(force: bool, *paths: Path | None) -> None:
     for path in paths:
         if path is not None and (path.is_dir() or (path.exists() and not force)):
-            advice = (
-                "it is a folder, so name a file" if path.is_dir() else "choose another name, or add --force"
-            )
+            advice = "it is a folder, so name a file" if path.is_dir() else "choose another name, or add --force"
             raise click.ClickException(f"{path} already exists: {advice}")

@@ -26,9 +26,7 @@ def demo(out: Path, seed: int, as_json: bool) -> None:
 
 @click.command()
 @click.argument("env", required=False)
-@click.option(
-    "--out", type=options.PATH, metavar="RUN", help="The run's folder.  [default: runs/ENV-ALGO-SEED]"
-)
+@click.option("--out", type=options.PATH, metavar="RUN", help="The run's folder.  [default: runs/ENV-ALGO-SEED]")
 @click.option("--algo", type=click.Choice(list(ALGORITHMS)), help="[default: dqn]")
 @click.option("--steps", type=options.COUNT, help="Training steps; for a team, joint steps.")
 @click.option("--seed", type=click.IntRange(min=0), help="[default: 0]")
@@ -36,10 +34,7 @@ def demo(out: Path, seed: int, as_json: bool) -> None:
 @click.option("--shaping", type=click.Choice(SHAPINGS))
 @click.option("--data", type=options.PATH, help="Observational data.  [default: 1,500 random episodes]")
 @click.option(
-    "--counterfactual",
-    is_flag=True,
-    default=None,
-    help="Also learn from each step under other machine states.",
+    "--counterfactual", is_flag=True, default=None, help="Also learn from each step under other machine states."
 )
 @click.option("--agents", type=int, metavar="N", help="Train a team of 1 to 8 that shares one policy.")
 @click.option("--resume", is_flag=True, help="Carry on from the last checkpoint.")
@@ -48,13 +43,7 @@ def demo(out: Path, seed: int, as_json: bool) -> None:
 @options.env_arg
 @options.as_json
 def train(
-    env: str | None,
-    out: Path | None,
-    data: Path | None,
-    resume: bool,
-    device: str,
-    as_json: bool,
-    **given: Any,
+    env: str | None, out: Path | None, data: Path | None, resume: bool, device: str, as_json: bool, **given: Any
 ) -> None:
     """Train an agent. Whatever is left out is the best known for that world and algorithm."""
     from cgc_sb3.runs import training
@@ -65,9 +54,7 @@ def train(
             raise click.UsageError("name an environment, or a run to carry on with --resume --out RUN")
         out = Path("runs", f"{env.rpartition('/')[2]}-{given.get('algo', 'dqn')}-{given.get('seed', 0)}")
     try:
-        checkpoint = training.train(
-            env, out, data=data, resume=resume, device=device, progress_bar=True, **given
-        )
+        checkpoint = training.train(env, out, data=data, resume=resume, device=device, progress_bar=True, **given)
     except KeyboardInterrupt:
         options.tell(f"\nCarry on from the last checkpoint by adding --resume --out {out}")
         raise
@@ -105,9 +92,7 @@ def evaluate(run: Path, episodes: int, seed: int, as_json: bool) -> None:
 @click.argument("run", type=options.PATH)
 @click.option("--video", type=options.PATH, help="Write a .gif or .mp4 instead of opening a window.")
 @click.option("--episodes", type=options.COUNT, default=1, show_default=True)
-@click.option(
-    "--max-steps", type=options.COUNT, default=300, show_default=True, help="Cut each episode off here."
-)
+@click.option("--max-steps", type=options.COUNT, default=300, show_default=True, help="Cut each episode off here.")
 @options.seed
 @options.force
 def watch(run: Path, video: Path | None, episodes: int, max_steps: int, seed: int, force: bool) -> None:

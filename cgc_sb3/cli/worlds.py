@@ -46,9 +46,7 @@ def solve(env: str, env_args: dict[str, Any], as_json: bool) -> None:
 @click.argument("env")
 @click.option("--episodes", type=options.COUNT, default=DATA_EPISODES, show_default=True)
 @click.option("--out", type=options.PATH, required=True, help="A .npz file, or a .csv for the labels alone.")
-@click.option(
-    "--policy", type=options.PATH, metavar="RUN", help="Log this run's agent instead of a random one."
-)
+@click.option("--policy", type=options.PATH, metavar="RUN", help="Log this run's agent instead of a random one.")
 @click.option(
     "--epsilon",
     type=click.FloatRange(0, 1),
@@ -95,15 +93,10 @@ def collect(
 @click.command()
 @click.argument("problem", metavar="ENV-or-PROBLEM.toml")
 @click.option(
-    "--data",
-    type=options.PATH,
-    help="A .npz from `cgc collect`, or a label log. For a world it may be left out.",
+    "--data", type=options.PATH, help="A .npz from `cgc collect`, or a label log. For a world it may be left out."
 )
 @click.option(
-    "--method",
-    type=click.Choice(["exact", "sampled"]),
-    default="exact",
-    help="sampled is the paper's Algorithm 1.",
+    "--method", type=click.Choice(["exact", "sampled"]), default="exact", help="sampled is the paper's Algorithm 1."
 )
 @click.option("--plan", type=click.Choice(["branching", "linear"]), default="branching", show_default=True)
 @click.option("--out", type=options.PATH, metavar="MACHINE", help="Write the plan's machine.")

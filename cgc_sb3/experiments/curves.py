@@ -27,9 +27,7 @@ class Run:
 
     def curve(self, metric: str, steps: Array) -> Array:
         if metric in PROGRESS_COLUMNS:
-            return np.asarray(
-                np.interp(steps, self.progress[:, 0], self.progress[:, PROGRESS_COLUMNS.index(metric)])
-            )
+            return np.asarray(np.interp(steps, self.progress[:, 0], self.progress[:, PROGRESS_COLUMNS.index(metric)]))
         # A mean over the latest training episodes, which is what the published tabular curves show.
         ends, lengths, returns, _ = self.episodes.T
         totals = np.append(0, np.cumsum(returns / lengths if metric == "reward_per_step" else returns))
@@ -38,9 +36,7 @@ class Run:
         return np.asarray((totals[last] - totals[first]) / np.maximum(last - first, 1))
 
     def seconds(self, steps: Array) -> Array:
-        return np.asarray(
-            np.interp(steps, np.append(0, self.progress[:, 0]), np.append(0, self.progress[:, 1]))
-        )
+        return np.asarray(np.interp(steps, np.append(0, self.progress[:, 0]), np.append(0, self.progress[:, 1])))
 
 
 def find_runs(folders: Iterable[Path]) -> dict[tuple[str, str], list[Run]]:
@@ -94,11 +90,6 @@ def summarise_seeds(values: Array) -> tuple[Array, Array, Array]:
         return centre, centre, centre
     # The default method gives NaN when all seeds score the same.
     result = stats.bootstrap(
-        (values,),
-        interquartile_mean,
-        n_resamples=2000,
-        batch=200,
-        method="percentile",
-        rng=np.random.default_rng(0),
+        (values,), interquartile_mean, n_resamples=2000, batch=200, method="percentile", rng=np.random.default_rng(0)
     )
     return centre, np.asarray(result.confidence_interval.low), np.asarray(result.confidence_interval.high)

@@ -15,11 +15,7 @@ VERSION = 1
 PAPERS = Path(__file__).parent / "papers"
 MAX_RUNS = 100_000
 METRICS = ("success_rate", "mean_steps", "mean_return", "training_return", "reward_per_step")
-_OPTIONS = (
-    *(option.name for option in fields(Settings) if option.name not in ("env", "seed")),
-    "data",
-    "logger",
-)
+_OPTIONS = (*(option.name for option in fields(Settings) if option.name not in ("env", "seed")), "data", "logger")
 _KEYS = ("version", "worlds", "algorithms", "seeds", "eval_episodes", "figure", "quick", *_OPTIONS)
 QUICK_STEPS, QUICK_SEEDS, QUICK_EPISODES = 10_000, 2, 100
 
@@ -101,14 +97,8 @@ def _from_table(table: dict[str, Any], folder: Path, n_seeds: int | None, quick:
     jobs: dict[Path, Job] = {}
     for env in map(full_id, _list(table, "worlds")):
         for entry in _list(table, "algorithms"):
-            method = _table(
-                {"algo": entry} if isinstance(entry, str) else entry, ("name", "quick", *_OPTIONS)
-            )
-            shortened = [
-                {"steps": QUICK_STEPS},
-                _table(table.get("quick", {})),
-                _table(method.get("quick", {})),
-            ]
+            method = _table({"algo": entry} if isinstance(entry, str) else entry, ("name", "quick", *_OPTIONS))
+            shortened = [{"steps": QUICK_STEPS}, _table(table.get("quick", {})), _table(method.get("quick", {}))]
             options, files = _merged(table, method, *shortened * quick), {}
             for key, value in [*options.get("env_args", {}).items(), ("data", options.get("data"))]:
                 if isinstance(value, str) and (folder / value).is_file():
@@ -116,9 +106,7 @@ def _from_table(table: dict[str, Any], folder: Path, n_seeds: int | None, quick:
                 elif key == "data" and value is not None:
                     raise InputError(f"{folder / str(value)}: no such file")
             plain = {key: value for key, value in options.items() if key not in ("data", "logger")}
-            paths = {
-                key: str(folder / value) for key, value in options.get("env_args", {}).items() if key in files
-            }
+            paths = {key: str(folder / value) for key, value in options.get("env_args", {}).items() if key in files}
             settings = Settings(env, **plain | {"env_args": plain.get("env_args", {}) | paths}).completed()
             for seed in seeds:
                 job = Job(

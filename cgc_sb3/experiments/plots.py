@@ -23,31 +23,20 @@ AXIS_NAMES = {
     "reward_per_step": "Reward per step, last 100 episodes",
 }
 CURVE_COLUMNS = ("world", "method", "metric", "seeds", "step", "seconds", "iqm", "low", "high")
-SCORES = (
-    "success_rate",
-    "mean_steps",
-    "mean_success_steps",
-    "mean_return",
-    "train_steps",
-    "observational_steps",
-)
+SCORES = ("success_rate", "mean_steps", "mean_success_steps", "mean_return", "train_steps", "observational_steps")
 SUFFIXES = (".png", ".svg", ".csv")
 
 
 def plot(folders: Sequence[Path], stem: Path, metric: str | None = None) -> list[dict[str, Any]]:
     """Write `stem` as PNG, SVG and CSV: the interquartile mean with 95% bootstrap intervals. Gives a summary."""
-    records: list[Any] = [
-        read_record(folder / EXPERIMENT) for folder in folders if (folder / EXPERIMENT).exists()
-    ]
+    records: list[Any] = [read_record(folder / EXPERIMENT) for folder in folders if (folder / EXPERIMENT).exists()]
     figure = records[0]["figure"] if records else {}
     if metric not in (None, figure.get("metric")):
         figure = {}
     check_choice("metric", metric := metric or figure.get("metric", METRICS[0]), METRICS)
     order = [method for record in records for method in record["methods"]]
     groups = dict(
-        sorted(
-            find_runs(folders).items(), key=lambda item: (item[0][0], [*order, item[0][1]].index(item[0][1]))
-        )
+        sorted(find_runs(folders).items(), key=lambda item: (item[0][0], [*order, item[0][1]].index(item[0][1])))
     )
     worlds = list(dict.fromkeys(world for world, _ in groups))
     rows, summary, methods = [], [], list(dict.fromkeys(method for _, method in groups))
@@ -61,26 +50,16 @@ def plot(folders: Sequence[Path], stem: Path, metric: str | None = None) -> list
             centre, low, high = summarise_seeds(values)
             colour = f"C{methods.index(method)}"
             for axes, x in zip(panels[world], (steps, seconds)):
-                axes.plot(
-                    x, centre, color=colour, label=f"{method} ({len(runs)} seed{'s' * (len(runs) > 1)})"
-                )
+                axes.plot(x, centre, color=colour, label=f"{method} ({len(runs)} seed{'s' * (len(runs) > 1)})")
                 axes.fill_between(x, low, high, color=colour, alpha=0.18, linewidth=0)
-            rows += [
-                (world, method, metric, len(runs), *point) for point in zip(steps, seconds, centre, low, high)
-            ]
+            rows += [(world, method, metric, len(runs), *point) for point in zip(steps, seconds, centre, low, high)]
             summary.append(
-                {
-                    "world": world,
-                    "method": method,
-                    "seeds": len(runs),
-                    "final": float(centre[-1]),
-                    **_scores(runs),
-                }
+                {"world": world, "method": method, "seeds": len(runs), "final": float(centre[-1]), **_scores(runs)}
             )
             if "threshold" in figure:
                 crossed = steps[np.median(values, axis=0) >= figure["threshold"]]
                 summary[-1]["median_steps_to_threshold"] = float(crossed[0]) if len(crossed) else None
-        legend = {}
+        legend: dict[str, Any] = {}
         for world, pair in panels.items():
             optimum = figure.get("optimum") or _optimum(
                 [runs[0] for key, runs in groups.items() if key[0] == world], metric
@@ -95,9 +74,7 @@ def plot(folders: Sequence[Path], stem: Path, metric: str | None = None) -> list
             pair[0].xaxis.set_major_formatter(EngFormatter(sep=""))
             pair[0].set_ylabel(AXIS_NAMES[metric] + (f" ÷ {figure['scale']}" if "scale" in figure else ""))
             pair[0].set_title(figure.get("title", world), loc="left")
-        picture.legend(
-            legend.values(), legend.keys(), loc="outside lower center", ncols=3, frameon=False, fontsize=9
-        )
+        picture.legend(legend.values(), legend.keys(), loc="outside lower center", ncols=3, frameon=False, fontsize=9)
     write_csv(table, CURVE_COLUMNS, rows)
     return summary
 
@@ -112,9 +89,7 @@ def _scores(runs: list[Run]) -> dict[str, list[Any]]:
 def write_results(summary: list[dict[str, Any]], path: Path) -> None:
     columns = ("seed", *SCORES)
     rows = [
-        (entry["world"], entry["method"], *row)
-        for entry in summary
-        for row in zip(*map(entry.__getitem__, columns))
+        (entry["world"], entry["method"], *row) for entry in summary for row in zip(*map(entry.__getitem__, columns))
     ]
     write_csv(path, ("world", "method", *columns), rows)
 

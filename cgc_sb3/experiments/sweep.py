@@ -27,11 +27,7 @@ def read_record(path: Path) -> dict[str, object]:
 
 
 def run_sweep(
-    experiment: Experiment,
-    out: Path,
-    n_jobs: int = -1,
-    scheduler: str | None = None,
-    progress_bar: bool = False,
+    experiment: Experiment, out: Path, n_jobs: int = -1, scheduler: str | None = None, progress_bar: bool = False
 ) -> dict[Path, str]:
     """Runs that are already in `out` are skipped. Gives the cause of each run that failed."""
     if (out / EXPERIMENT).exists():
@@ -46,8 +42,7 @@ def run_sweep(
             raise InputError(f"{out / job.folder} was run with other settings: choose another --out")
     methods = list(dict.fromkeys(job.method for job in experiment.jobs))
     write_text(
-        out / EXPERIMENT,
-        json.dumps({"version": VERSION, "figure": experiment.figure, "methods": methods}, indent=2),
+        out / EXPERIMENT, json.dumps({"version": VERSION, "figure": experiment.figure, "methods": methods}, indent=2)
     )
     failures = {}
     outcomes = _on_dask(waiting, scheduler) if scheduler else _on_joblib(waiting, n_jobs)

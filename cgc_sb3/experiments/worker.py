@@ -38,8 +38,7 @@ def do_job(job: Job) -> Outcome:
             warnings.filterwarnings("ignore", "The data is too thin")  # the run's guide keeps the note
             run = _train_and_score(job, Path(scratch))
             return Outcome(
-                job.folder,
-                {str(path.relative_to(run)): path.read_bytes() for path in run.rglob("*") if path.is_file()},
+                job.folder, {str(path.relative_to(run)): path.read_bytes() for path in run.rglob("*") if path.is_file()}
             )
     except InputError as error:
         return Outcome(job.folder, {}, str(error))

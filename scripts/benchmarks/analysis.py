@@ -1,0 +1,163 @@
+"""Collection, FindSE, the solver, machines and start-up."""
+
+import json
+import math
+import resource
+import subprocess
+import sys
+import tempfile
+from collections import Counter, defaultdict
+from functools import partial
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+from timing import compare, per_second, rates, report, timed
+
+import cgc_envs
+from cgc_envs.envs.registry import world_ids
+from cgc_envs.machines import learning
+
+DOORS = "cgc/LockedDoors-v0"
+
+
+def python(*arguments):
+    return timed(subprocess.run, [sys.executable, *map(str, arguments)], check=True, capture_output=True, text=True)
+
+
+def cgc(*arguments):
+    return python("-m", "cgc_sb3", *arguments)
+
+
+def guidance():
+    env = gym.make(DOORS)
+    cgc_envs.collect(env, 2)
+    seconds, data = timed(cgc_envs.collect, env, 1500, 0)
+    report("`collect`, 1,500 episodes of LockedDoors", f"{seconds:.2f} s, {per_second(data.steps / seconds)}")
+    report("`find_guidance` on them", f"{min(timed(cgc_envs.find_guidance, env, data)[0] for _ in range(2)):.2f} s")
+    report("`solve`, every world", ", ".join(f"{id[4:-3]} {timed(cgc_envs.solve, id)[0]:.2f} s" for id in world_ids()))
+
+
+def write_problem(folder, n_things, n_places, n_rows):
+    """A logger that visits 20 random places an episode, among things with random preferences."""
+    rng = np.random.default_rng(n_rows)
+    preferences = rng.dirichlet(np.full(n_places, 0.5), n_things)
+    with (folder / "log.csv").open("w") as log:
+        log.write("episode,step,labels\n")
+        for first in range(0, n_rows // 20, 5000):
+            size = min(5000, n_rows // 20 - first)
+            layouts = np.column_stack([rng.choice(n_places, size, p=row) for row in preferences]).tolist()
+            for episode, (layout, visits) in enumerate(
+                zip(layouts, rng.integers(n_places, size=(size, 20)).tolist()), first
+            ):
+                texts = [f"place{place}" for place in range(n_places)]
+                for thing, place in enumerate(layout):
+                    texts[place] += f" sees{thing}"
+                log.writelines(f"{episode},{step},{texts[place]}\n" for step, place in enumerate(visits))
+    lines = [
+        f"places = {json.dumps([f'place{n}' for n in range(n_places)])}",
+        f"task = {json.dumps([f'got{n}' for n in range(n_things)])}",
+    ]
+    lines += [f'[things.thing{n}]\nseen = "sees{n}"\nsteps = ["got{n}"]' for n in range(n_things)]
+    (folder / "problem.toml").write_text("\n".join(lines))
+
+
+def logs():
+    cases = [
+        (3, 4, 10**6, "branching", "< 2 s"),
+        (12, 12, 10**5, "linear", "seconds"),
+        (12, 12, 10**6, "branching", ""),
+        (3, 4, 10**7, "branching", "< 20 s"),
+    ]
+    for n_things, n_places, n_rows, plan, goal in cases:
+        with tempfile.TemporaryDirectory() as name:
+            write_problem(folder := Path(name), n_things, n_places, n_rows)
+            seconds, _ = cgc("findse", folder / "problem.toml", "--data", folder / "log.csv", "--plan", plan)
+        memory = f", {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024:.0f} MB" * (n_rows == 10**7)
+        report(
+            f"`cgc findse`, {n_rows:,} rows, {n_things} things in {n_places} places, {plan}",
+            f"{seconds:.1f} s{memory}",
+            goal=goal,
+        )
+
+
+def machines():
+    def stepping(n_states, n_edges):
+        rng = np.random.default_rng(0)
+        edges = [f"({edge % n_states}, {rng.integers(n_states)}, 'e{rng.integers(30)}', 0)" for edge in range(n_edges)]
+        seconds, machine = timed(cgc_envs.RewardMachine.from_text, "\n".join(["0", *edges]))
+        events = [{f"e{event}"} for event in rng.integers(30, size=200_000)]
+
+        def work():
+            state = machine.initial
+            for labels in events:
+                state, _, _ = machine.step(state, labels)
+            return len(events)
+
+        return seconds, work
+
+    (seconds, large), (_, small) = stepping(2048, 15_361), stepping(4, 30)
+    report("Loading a machine of 2,048 states and 15,361 edges", f"{seconds:.2f} s", goal="< 1 s")
+    compare("Stepping it", large, "one of 4 states", small, "≈ 1×")
+
+
+def plain_score(sequences, delta):
+    followers, counts = defaultdict(set), Counter()
+    for sequence in sequences:
+        state = 0
+        for label, following in zip(sequence, sequence[1:]):  # noqa: RUF007
+            state = delta[state][label]
+            followers[state, label].add(following)
+            counts[state, label] += 1
+    return sum(count * math.log(len(followers[key])) for key, count in counts.items())
+
+
+def lrm():
+    for id in ("cgc/Cookie-v0", "cgc/TwoKeys-v0"):
+        traces = learning.traces_of(cgc_envs.collect(gym.make(id), 40, seed=0))
+        seconds, learned = timed(learning.search, traces, 10, 0)
+        compiled = partial(learning.score_delta, traces.tree(), learned.delta)
+        plain = partial(plain_score, traces.sequences, learned.delta.tolist())
+        assert math.isclose(plain(), compiled())
+        ours, peer = rates(*(lambda score=score: score() > 0 for score in (compiled, plain)))
+        work = f"LRM on {id[4:-3]}: the search; machines scored"
+        report(
+            work, f"{seconds:.0f} s; {per_second(ours)}", f"plain Python {peer:.0f}/s", ours / peer, "< 30 s; ≥ 100×"
+        )
+
+
+def start_up():
+    def best(*arguments):
+        return min(python(*arguments)[0] for _ in range(5))
+
+    peer = best("-c", "import gymnasium")
+    for name, arguments, goal in (
+        ("import cgc_envs", ("-c", "import cgc_envs"), "≤ 1.5×"),
+        ("cgc --help", ("-m", "cgc_sb3", "--help"), "≤ 2×"),
+    ):
+        seconds = best(*arguments)
+        report(f"`{name}`, time", f"{seconds:.2f} s", f"`import gymnasium` {peer:.2f} s", seconds / peer, goal)
+    code = "import gymnasium, cgc_envs, timeit; print(timeit.timeit(lambda: gymnasium.make({!r}), number=1))"
+    firsts = (f"{id[4:-3]} {float(python('-c', code.format(id))[1].stdout):.2f} s" for id in world_ids())
+    report("First `gym.make`", ", ".join(firsts), goal="≤ 0.3 s")
+    with tempfile.TemporaryDirectory() as folder:
+        commands = {
+            "demo": ["--out", f"{folder}/run"],
+            "list": [],
+            "solve": [DOORS],
+            "collect": [DOORS, "--out", f"{folder}/data.npz"],
+            "findse": [DOORS, "--data", f"{folder}/data.npz"],
+            "machine": ["check", f"{folder}/run/machine.rm"],
+            "train": [DOORS, "--out", f"{folder}/other"],
+            "eval": [f"{folder}/run"],
+            "watch": [f"{folder}/run", "--video", f"{folder}/episode.mp4"],
+            "plot": [f"{folder}/run"],
+        }
+        report(
+            "Whole commands on LockedDoors",
+            ", ".join(f"`{name}` {cgc(name, *rest)[0]:.1f} s" for name, rest in commands.items()),
+            goal="`demo` ≤ 30 s",
+        )
+
+
+BENCHMARKS = (guidance, logs, machines, lrm, start_up)

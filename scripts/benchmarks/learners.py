@@ -1,0 +1,112 @@
+"""Learning speed."""
+
+import time
+
+import gymnasium as gym
+import numpy as np
+import pycrm_letter_world
+from stable_baselines3 import DQN
+from stable_baselines3.common.logger import Logger
+from timing import compare, per_second, rates, report, timed
+
+import cgc_envs
+from cgc_envs.wrappers import Labels, RewardMachineTask
+from cgc_sb3 import CounterfactualReplayBuffer, DoubleDQN, QLearning
+from cgc_sb3.runs.agent import make_learner
+from cgc_sb3.runs.folder import arena_for
+from cgc_sb3.runs.settings import Settings
+
+
+def tabular():
+    def ours(counterfactual):
+        env = gym.make("cgc/LetterWorld-v0")
+        return QLearning(env, 0.01, 0.99, 0.1, 0.0, counterfactual, seed=0).learn(total_episodes=5000)
+
+    report("Tabular Q-learning, first call (compiling, or loading from numba's cache)", f"{timed(ours, True)[0]:.2f} s")
+    for counterfactual, name in ((False, "Q-learning"), (True, "counterfactual Q-learning")):
+        seconds = min(timed(ours, counterfactual)[0] for _ in range(3))
+        peer, _ = timed(pycrm_letter_world.tutorial, pycrm_letter_world.make(), counterfactual)
+        report(
+            f"The tutorial's 5,000 episodes, {name}",
+            f"{seconds * 1000:.0f} ms",
+            f"pycrm {peer:.1f} s",
+            peer / seconds,
+            "≥ 200×",
+        )
+
+
+def updating(algorithm, id, batch_size):
+    model = algorithm("MlpPolicy", gym.make(id), learning_starts=2000, seed=0, device="cpu").learn(2000)
+
+    def work():
+        for _ in range(50):
+            model.train(1, batch_size)
+        return 50
+
+    return work
+
+
+def updates():
+    for id in ("cgc/LockedDoors-v0", "CartPole-v1"):
+        for size in (32, 256):
+            ours, peer = (updating(algorithm, id, size) for algorithm in (DoubleDQN, DQN))
+            compare(f"`DoubleDQN` updates, {id}, 64×64, batch {size}", ours, "SB3 DQN", peer, "≥ 2×")
+
+
+def replay():
+    def learning(model):
+        model.set_logger(Logger(None, []))
+        return lambda: model.learn(1000, reset_num_timesteps=False) and 1000
+
+    def memory(model):
+        return sum(part.nbytes for part in vars(model.replay_buffer).values() if isinstance(part, np.ndarray))
+
+    for n_states in (2, 50, 200):
+        builder = cgc_envs.MachineBuilder("s0", counters=["laps"])
+        for state in range(n_states):
+            builder.edge(f"s{state}", f"s{(state + 1) % n_states}", "left", 1, add={"laps": 1})
+        machine, models = builder.build(), []
+        for extra in (
+            {"replay_buffer_class": CounterfactualReplayBuffer, "replay_buffer_kwargs": {"machine": machine}},
+            {},
+        ):
+            env = Labels(gym.make("CartPole-v1"), lambda o, a, obs, i: ["left"] if obs[3] < -1 else [], ["left"])
+            models.append(
+                DQN("MlpPolicy", RewardMachineTask(env, machine), buffer_size=100_000, seed=0, device="cpu", **extra)
+            )
+        ours, stock = rates(*map(learning, models), rounds=6, seconds=0.5)
+        ratio = memory(models[0]) / memory(models[1])
+        report(
+            f"DQN with counterfactual replay, {n_states} states and a counter",
+            f"{per_second(ours)}, {ratio:.2f}× the memory",
+            f"plain replay {per_second(stock)}",
+            ours / stock,
+            "≥ 0.9×, ≤ 1.2×",
+        )
+
+
+def training():
+    world = gym.make("cgc/LockedDoors-v0")
+    guide = cgc_envs.find_guidance(world, cgc_envs.collect(world, 1500, seed=0))
+    for algo in ("dqn", "ddqn", "dqrm", "ppo", "recurrent-ppo", "q"):
+        settings = Settings("cgc/LockedDoors-v0", algo).completed()
+        learner, in_env = make_learner(settings, arena_for(settings, guide)), [0.0]
+        learner.advance(20_480)
+        if algo != "q":
+            learner.model.env.step = clocked(learner.model.env.step, in_env)
+        seconds, _ = timed(learner.advance, steps := 2_000_000 if algo == "q" else 20_480)
+        share = f", {in_env[0] / seconds:.1%} in the environment" * (algo != "q")
+        report(f"Training `{algo}` on LockedDoors", per_second(steps / seconds) + share, goal="≤ 5%" * (algo != "q"))
+
+
+def clocked(step, total):
+    def timed_step(actions):
+        began = time.perf_counter()
+        result = step(actions)
+        total[0] += time.perf_counter() - began
+        return result
+
+    return timed_step
+
+
+BENCHMARKS = (tabular, updates, replay, training)

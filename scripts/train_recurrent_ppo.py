@@ -1,0 +1,37 @@
+"""Train sb3-contrib's RecurrentPPO on Locked-Doors, one subgoal at a time."""
+
+import gymnasium as gym
+import torch
+from sb3_contrib import RecurrentPPO
+from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.utils import LinearSchedule
+
+import cgc_envs
+from cgc_sb3 import make_vec_env
+
+torch.set_num_threads(1)  # small networks train several times faster so
+
+world = gym.make("cgc/LockedDoors-v0")
+guide = cgc_envs.find_guidance(world, cgc_envs.collect(world, episodes=1500, seed=0))
+model = RecurrentPPO(
+    "MlpLstmPolicy",
+    make_vec_env("cgc/LockedDoors-v0", 16, guide, shaping="legs"),
+    gamma=0.9,
+    learning_rate=LinearSchedule(2e-3, 2e-4, 1),
+    n_steps=32,
+    batch_size=256,
+    n_epochs=4,
+    gae_lambda=0.5,
+    ent_coef=0.02,
+    policy_kwargs={"lstm_hidden_size": 64},
+    seed=0,
+    device="cpu",
+)
+model.learn(200_000)
+model.save("recurrent_ppo_locked_doors.zip")
+
+# Evaluate under legs too, so that the LSTM is cleared where it was in training.
+# The scores are still those of whole episodes, on the task's own reward.
+evaluation = make_vec_env("cgc/LockedDoors-v0", 16, guide, shaping="legs", seed=1000)
+returns, lengths = evaluate_policy(model, evaluation, 208, return_episode_rewards=True)
+print(f"success {sum(returns) / len(returns):.2f}, {sum(lengths) / len(lengths):.1f} steps an episode")
