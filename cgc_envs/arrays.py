@@ -14,6 +14,8 @@ Value = TypeVar("Value")
 class Memo(dict[Key, Value]):
     """A dict that computes what it lacks. A hit costs one lookup and no call."""
 
+    __slots__ = ("compute", "limit")
+
     def __init__(self, compute: Callable[[Key], Value], limit: int = 200_000) -> None:
         self.compute, self.limit = compute, limit
 

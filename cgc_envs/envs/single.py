@@ -22,7 +22,7 @@ class WorldEnv(gym.Env[Array, Any]):
 
     def __init__(self, world: World[Any], render_mode: str | None = None) -> None:
         self.world, self.render_mode = world, render_mode
-        self._simulator = simulator = Simulator(world)
+        self.simulator = simulator = Simulator(world)
         self.tables, self.propositions = simulator.tables, simulator.tables.propositions
         self.observation_space, self.action_space = simulator.spaces()
         self.displays = make_displays(world, simulator.tables, render_mode)
@@ -37,17 +37,18 @@ class WorldEnv(gym.Env[Array, Any]):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
         super().reset(seed=seed)
-        self._state, self._over = self._simulator.start(self.np_random, options), False
+        self._state, self._over = self.simulator.start(self.np_random, options), False
         if seed is not None:
             self._uniforms = []
-        obs, labels = self._simulator.views[self._state]
+        obs, labels = self.simulator.views[self._state]
         if self.displays:
             self._show(obs, labels, fresh=True)
         return obs.copy(), {"labels": labels}
 
-    def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+    def advance(self, action: Any) -> int:
+        """Take a step, and give the number of its outcome in `simulator.outcomes`."""
         if type(action) is not int or not 0 <= action < self._n_actions:
-            action = self._simulator.check_action(action)
+            action = self.simulator.check_action(action)
         if self._over:
             raise gym.error.ResetNeeded("no episode is under way: call reset() before step()")
         if not self._uniforms:
@@ -55,13 +56,17 @@ class WorldEnv(gym.Env[Array, Any]):
         outcome = draw_outcome(
             self._first, self._cumulative, self._n_actions, self._slip, self._state, action, self._uniforms.pop()
         )
-        self._state, obs, reward, self._over, success, labels = self._outcomes[outcome]
+        self._state, obs, _, self._over, _, labels = self._outcomes[outcome]
         if self.displays:
             self._show(obs, labels, fresh=False)
-        return obs.copy(), reward, self._over, False, {"labels": labels, "is_success": success}
+        return outcome
+
+    def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+        _, obs, reward, ended, success, labels = self._outcomes[self.advance(action)]
+        return obs.copy(), reward, ended, False, {"labels": labels, "is_success": success}
 
     def _show(self, obs: Array, labels: int, fresh: bool) -> None:
-        cell, shared = self._simulator.tables.locate(self._state)
+        cell, shared = self.simulator.tables.locate(self._state)
         self.displays[0].update([cell], shared, [labels], [obs], fresh)
 
     def render(self) -> Any:

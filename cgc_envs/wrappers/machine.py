@@ -1,6 +1,6 @@
 """A reward machine on any labelled Gymnasium environment."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -11,14 +11,10 @@ from cgc_envs.machines.machine import RewardMachine, State
 from cgc_envs.wrappers.base import Step, Wrapper
 from cgc_envs.wrappers.reading import Info, MachineReader, kept
 
-
-class _Step(NamedTuple):
-    target: int
-    reward: float
-    done: bool
-    function: int
-    template: Array
-    notes: Info
+_Key = tuple[int, int, int]
+"""The machine's state, and the labels before and after a step."""
+_Step = tuple[int, float, bool, int, Array, Info]
+"""The next state, the reward, done, the reward function, the observation's template, and additions to `info`."""
 
 
 class RewardMachineObservation(Wrapper):
@@ -50,17 +46,18 @@ class RewardMachineObservation(Wrapper):
         """The inner environment's part of an observation."""
         return self._encoding.strip(obs)
 
-    def _work_out(self, key: tuple[int, int]) -> _Step:
-        state, labels = key
+    def _work_out(self, key: _Key) -> _Step:
+        state, previous_labels, labels = key
         table = self._table
         move = table.moves[state][labels]
         notes = {
             "previous_machine_state": int(table.names[state]),
             "machine_state": int(table.names[move.target]),
+            "previous_labels": previous_labels,
             "machine_labels": self._reader.own_labels[labels],
         }
         function = int(table.functions[move.number])
-        return _Step(move.target, move.reward, move.done, function, self._reader.templates[move.target], notes)
+        return move.target, move.reward, move.done, function, self._reader.templates[move.target], notes
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         obs, info = self.env.reset(seed=seed, options=options)
@@ -71,11 +68,9 @@ class RewardMachineObservation(Wrapper):
 
     def step(self, action: Any) -> Step:
         obs, reward, terminated, truncated, info = self.env.step(action)
-        info["previous_labels"] = self._labels
-        self._labels = labels = info["labels"]
-        self._state, _, _, _, template, notes = self._steps[self._state, labels]
-        info.update(notes)
-        return self._encoding.join(obs, template), reward, terminated, truncated, info
+        previous, self._labels = self._labels, info["labels"]
+        self._state, _, _, _, template, notes = self._steps[self._state, previous, self._labels]
+        return self._encoding.join(obs, template), reward, terminated, truncated, info | notes
 
 
 class RewardMachineTask(RewardMachineObservation):
@@ -99,11 +94,12 @@ class RewardMachineTask(RewardMachineObservation):
         self._alternatives: dict[int, None] = {}
         self._replays = Memo(self._replay, limit=256)
 
-    def _work_out(self, key: tuple[int, int]) -> _Step:
-        step = super()._work_out(key)
+    def _work_out(self, key: _Key) -> _Step:
+        target, *_, notes = step = super()._work_out(key)
+        notes["world_ended"] = False
         if self.machine.accepting:
-            step.notes["is_success"] = bool(self._table.accepting[step.target])
-        for state in (key[0], step.target):
+            notes["is_success"] = bool(self._table.accepting[target])
+        for state in (key[0], target):
             if state not in self._alternatives and not self._table.terminal[state]:
                 self._alternatives.update(dict.fromkeys(self._table.alternatives(state)))
                 self._replays.clear()
@@ -117,16 +113,18 @@ class RewardMachineTask(RewardMachineObservation):
 
     def step(self, action: Any) -> Step:
         obs, _, world_ended, truncated, info = self.env.step(action)
-        info["previous_labels"] = self._labels
-        self._labels = labels = info["labels"]
-        self._state, reward, done, function, template, notes = self._steps[self._state, labels]
-        info.update(notes)
-        info["world_ended"] = world_ended
+        return self._pay(action, obs, world_ended, truncated, info)
+
+    def _pay(self, action: Any, obs: Any, world_ended: bool, truncated: bool, info: Info) -> Step:
+        previous, self._labels = self._labels, info["labels"]
+        self._state, reward, done, function, template, notes = self._steps[self._state, previous, self._labels]
+        self._last_info = info = info | notes
+        if world_ended:
+            info["world_ended"] = done = True
         if self._has_functions:
             paid = info["machine_rewards"] = self._reader.function_rewards(self._ground, action, obs, info)
             reward, self._ground = float(paid[function]) if function >= 0 else reward, kept(obs)
-        self._last_info = info
-        return self._encoding.join(obs, template), reward, done or world_ended, truncated, info
+        return self._encoding.join(obs, template), reward, done, truncated, info
 
     def generate_counterfactual_experience(self, ground_obs: Any, action: Any, next_ground_obs: Any) -> tuple[Any, ...]:
         """The last real step, replayed from every machine state, with every counter value met so far.

@@ -4,6 +4,7 @@ from typing import Any
 
 import gymnasium as gym
 
+from cgc_envs.arrays import Memo
 from cgc_envs.guidance.guide import Guide
 from cgc_envs.guidance.shaping import NAVIGATION_BONUS, Shaping
 from cgc_envs.wrappers.base import Step, Wrapper
@@ -34,10 +35,17 @@ class GuidedShaping(Wrapper):
     ) -> None:
         super().__init__(env, guide=guide, gamma=gamma, mode=mode, bonus=bonus)
         self.shaping = Shaping(guide, propositions_of(env), gamma, mode, bonus)
-        self._moves, self._locate = self.shaping.table.moves, guide.positions.locate
+        self._steps, self._locate, self._adds = Memo(self._work_out), guide.positions.locate, mode != "legs"
         self._state = self._cell = 0
         self._between_legs: tuple[Any, Info] | None = None
         narrate(env, guide)
+
+    def _work_out(self, key: tuple[int, int, int, int, bool]) -> tuple[int, float, bool]:
+        """The next state, the shaping's own part of the reward, and whether a leg ends within the episode."""
+        state, labels, cell, next_cell, terminated = key
+        target = self.shaping.table.moves[state][labels].target
+        added, leg_ended = self.shaping.shape(state, target, labels, cell, next_cell, 0.0, terminated)
+        return target, float(added), bool(leg_ended and not terminated)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         paused, self._between_legs = self._between_legs, None
@@ -49,13 +57,12 @@ class GuidedShaping(Wrapper):
 
     def step(self, action: Any) -> Step:
         obs, reward, terminated, truncated, info = self.env.step(action)
-        state, cell, labels = self._state, self._cell, info["labels"]
-        self._state, self._cell = self._moves[state][labels][0], self._locate(obs)
+        cell, self._cell = self._cell, self._locate(obs)
+        self._state, added, leg_ended = self._steps[self._state, info["labels"], cell, self._cell, terminated]
         info["task_reward"] = reward
-        shaped, leg_ended = self.shaping.shape(state, self._state, labels, cell, self._cell, reward, terminated)
         self._between_legs = None
-        if leg_ended and not terminated:
+        if leg_ended:
             info["leg_ended"] = terminated = True
             if not truncated:
-                self._between_legs = kept(obs), {"labels": labels}
-        return obs, float(shaped), terminated, truncated, info
+                self._between_legs = kept(obs), {"labels": info["labels"]}
+        return obs, float(reward) + added if self._adds else added, terminated, truncated, info

@@ -1,10 +1,12 @@
 """Double DQN (van Hasselt, Guez and Silver)."""
 
+import math
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch as th
 from stable_baselines3 import DQN
+from stable_baselines3.common.buffers import DictReplayBuffer, ReplayBuffer
 from stable_baselines3.common.noise import ActionNoise
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.utils import obs_as_tensor
@@ -14,6 +16,7 @@ from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError
 from cgc_sb3.agents.descent import AutogradDescent, ManualDescent
 from cgc_sb3.agents.networks import HeadedCnnPolicy, HeadedMlpPolicy, HeadedMultiInputPolicy
+from cgc_sb3.agents.sampling import draw, gather, observation_pair
 
 _OUR_FORM = {DQNPolicy: HeadedMlpPolicy, CnnPolicy: HeadedCnnPolicy, MultiInputPolicy: HeadedMultiInputPolicy}
 
@@ -72,8 +75,15 @@ class DoubleDQN(DQN):
         return actions, actions
 
     def _sample_batch(self, batch_size: int) -> Batch:
-        assert self.replay_buffer is not None
-        data = self.replay_buffer.sample(batch_size, env=self._vec_normalize_env)
+        buffer, env = self.replay_buffer, self._vec_normalize_env
+        assert buffer is not None
+        if type(buffer) in (ReplayBuffer, DictReplayBuffer) and not buffer.optimize_memory_usage:
+            steps = draw(buffer, batch_size)
+            obs, next_obs = observation_pair(buffer, steps, env)
+            rewards = buffer._normalize_reward(buffer.rewards.take(steps)[:, None], env)
+            goes_on = 1 - buffer.dones.take(steps) * (1 - buffer.timeouts.take(steps))
+            return Batch(obs, next_obs, gather(buffer.actions, steps), rewards, self.gamma * goes_on[:, None])
+        data = buffer.sample(batch_size, env=env)
         discounts = self.gamma if data.discounts is None else data.discounts.cpu().numpy()
         actions, rewards, dones = (column.cpu().numpy() for column in (data.actions, data.rewards, data.dones))
         return Batch(data.observations, data.next_observations, actions, rewards, (1 - dones) * discounts)
@@ -85,7 +95,7 @@ class DoubleDQN(DQN):
             self._descent = descent(network, self.policy.q_net_target, optimizer)
         self._update_learning_rate(optimizer)
         shape, loss = (batch_size, network.n_heads, int(network.action_space.n)), 0.0
-        entries = np.arange(0, np.prod(shape), shape[2]).reshape(shape[:2])
+        entries = np.arange(0, math.prod(shape), shape[2]).reshape(shape[:2])
         with th.no_grad():
             for _ in range(gradient_steps):
                 batch = self._sample_batch(batch_size)

@@ -11,6 +11,7 @@ from cgc_envs.errors import InputError
 from cgc_sb3.agents.double_dqn import Batch, DoubleDQN
 from cgc_sb3.agents.relabelling import Relabeller
 from cgc_sb3.agents.replay import AnnotatedBuffer
+from cgc_sb3.agents.sampling import draw, gather, observation_pair
 
 
 class AllHeadsBuffer(AnnotatedBuffer):
@@ -64,33 +65,28 @@ class AllHeadsBuffer(AnnotatedBuffer):
         self._seen[pairs, heads, 0], self._seen[pairs, heads, 1] = states, moves
 
     def sample_heads(self, size: int, gamma: float, env: VecNormalize | None = None) -> Batch:
-        table, steps = self.relabeller.table, self.draw(size)
-        seen, real = (self._seen.take(self.gather(self._pair_of, steps), axis=0), self.gather(self.states, steps))
+        table, steps = self.relabeller.table, draw(self, size)
+        seen, real = (self._seen.take(gather(self._pair_of, steps), axis=0), gather(self.states, steps))
         states, moves, own_heads = seen[..., 0], seen[..., 1], (np.arange(size), table.features[real])
-        states[own_heads], moves[own_heads] = real, self.gather(self._moves, steps)
+        states[own_heads], moves[own_heads] = real, gather(self._moves, steps)
         possible = (states >= 0) & ~table.terminal[states]
         possible[own_heads] = True
         rows, heads = possible.nonzero()
-        moves, cells = moves[rows, heads], self.gather(self.cells, steps[rows])
+        moves, cells = moves[rows, heads], gather(self.cells, steps[rows])
         paid, done = self.relabeller.outcome(
             states[rows, heads],
             moves,
-            self.gather(self.label_pairs, steps)[rows, 1],
+            gather(self.label_pairs, steps)[rows, 1],
             cells[:, 0],
             cells[:, 1],
-            self.gather(self.world_rewards, steps[rows]),
-            self.gather(self.world_ended, steps[rows]),
+            gather(self.world_rewards, steps[rows]),
+            gather(self.world_ended, steps[rows]),
         )
         (rewards, discounts), next_heads = (np.zeros((2, *possible.shape), np.float32), np.zeros(possible.shape, int))
         rewards[rows, heads], discounts[rows, heads] = self._normalize_reward(paid, env), gamma * ~done
         next_heads[rows, heads] = table.features[table.targets[moves]]
-        obs, next_obs = (
-            self._normalize_obs(self.gather(part, steps), env) for part in (self.observations, self.next_observations)
-        )
-        actions = self.gather(self.actions, steps)
-        return Batch(
-            self.tensors(obs), self.tensors(next_obs), actions, rewards, discounts, next_heads, possible / len(rows)
-        )
+        obs, next_obs = observation_pair(self, steps, env)
+        return Batch(obs, next_obs, gather(self.actions, steps), rewards, discounts, next_heads, possible / len(rows))
 
 
 class DictAllHeadsBuffer(AllHeadsBuffer, DictReplayBuffer):

@@ -5,7 +5,6 @@ import math
 from typing import Any
 
 import numpy as np
-import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.buffers import DictReplayBuffer, ReplayBuffer
 from stable_baselines3.common.type_aliases import DictReplayBufferSamples, ReplayBufferSamples
@@ -17,6 +16,7 @@ from cgc_envs.machines.machine import RewardMachine
 from cgc_envs.machines.table import MachineTable
 from cgc_envs.wrappers.encoding import Suffix
 from cgc_envs.wrappers.lookup import check_machine
+from cgc_sb3.agents.sampling import draw, gather, tensors
 
 CHECKED_STEPS = 64
 
@@ -45,21 +45,6 @@ class AnnotatedBuffer(ReplayBuffer):
 
     def column(self, dtype: Any, *shape: int) -> Array:
         return np.zeros((self.buffer_size, self.n_envs, *shape), dtype)
-
-    def draw(self, size: int) -> Array:
-        """Random steps, numbered across all environments."""
-        return np.random.randint(self.size() * self.n_envs, size=size)  # SB3 seeds this generator
-
-    @staticmethod
-    def gather(column: Any, steps: Array) -> Any:
-        if isinstance(column, dict):
-            return {key: AnnotatedBuffer.gather(part, steps) for key, part in column.items()}
-        return column.reshape(-1, *column.shape[2:]).take(steps, axis=0)
-
-    def tensors(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: self.tensors(part) for key, part in value.items()}
-        return th.from_numpy(value).to(self.device)
 
 
 class CounterfactualReplayBuffer(AnnotatedBuffer):
@@ -117,28 +102,30 @@ class CounterfactualReplayBuffer(AnnotatedBuffer):
         super().add(obs, next_obs, action, reward, done, infos)
 
     def sample(self, batch_size: int, env: VecNormalize | None = None) -> Any:
-        table, suffix, steps = self._table, self._suffix, self.draw(batch_size)
-        obs, next_obs = self.gather(self.observations, steps), self.gather(self.next_observations, steps)
+        table, suffix, steps = self._table, self._suffix, draw(self, batch_size)
+        obs, next_obs = gather(self.observations, steps), gather(self.next_observations, steps)
         states = self._open_states[np.random.randint(len(self._open_states), size=batch_size)]
         if self.machine.counters:  # the batch is in random order, so a neighbour's counters are a random step's
             states = np.array(self._states(states.tolist(), suffix.view(obs)[np.arange(batch_size) - 1]))
-        moves = table.step(states, self.gather(self.labels, steps))
+        moves = table.step(states, gather(self.labels, steps))
         targets, rewards = table.targets[moves], table.rewards[moves]
         if self.machine.reward_functions:
-            rewards = table.rewards_with(moves, self.gather(self.function_rewards, steps))
+            rewards = table.rewards_with(moves, gather(self.function_rewards, steps))
         suffix.view(obs)[:], suffix.view(next_obs)[:] = (
             suffix.of_states(table, states),
             suffix.of_states(table, targets),
         )
-        dones = self.gather(self.world_ended, steps) | table.terminal[targets]
+        dones = gather(self.world_ended, steps) | table.terminal[targets]
         columns = (
             self._normalize_obs(obs, env),
-            self.gather(self.actions, steps),
+            gather(self.actions, steps),
             self._normalize_obs(next_obs, env),
             dones.astype(np.float32)[:, None],
             self._normalize_reward(rewards.astype(np.float32)[:, None], env),
         )
-        return (DictReplayBufferSamples if isinstance(obs, dict) else ReplayBufferSamples)(*map(self.tensors, columns))
+        return (DictReplayBufferSamples if isinstance(obs, dict) else ReplayBufferSamples)(
+            *(tensors(column, self.device) for column in columns)
+        )
 
 
 class DictCounterfactualReplayBuffer(CounterfactualReplayBuffer, DictReplayBuffer):

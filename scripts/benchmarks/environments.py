@@ -9,7 +9,7 @@ import gymnasium as gym
 import minigrid  # noqa: F401 (registers its IDs)
 import numpy as np
 import pycrm_letter_world
-from mpe2 import simple_spread_v3
+from mpe2 import simple_spread_v4
 from stable_baselines3.common.env_util import make_vec_env as sb3_vec_env
 from timing import compare, per_second, rates, report, timed
 
@@ -134,7 +134,7 @@ def sb3():
 
 
 def teams():
-    peer = team_stepping(simple_spread_v3.parallel_env(N=3))
+    peer = team_stepping(simple_spread_v4.parallel_env(N=3))
     compare(
         "PettingZoo, 3 agents, joint steps",
         team_stepping(cgc_envs.parallel_env(DOORS, 3)),
