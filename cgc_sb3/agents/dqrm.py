@@ -56,7 +56,6 @@ class AllHeadsBuffer(AnnotatedBuffer):
         super().add(obs, next_obs, action, reward, done, infos)
 
     def index_row(self, at: int) -> None:
-        """Work out all that follows from a row's public columns."""
         table, states = self.relabeller.table, self.states[at]
         self._pair_of[at] = pairs = [self._pairs[before, after] for before, after in self.label_pairs[at].tolist()]
         self._moves[at] = moves = table.step(states, self.label_pairs[at, :, 1])

@@ -10,7 +10,7 @@ from stable_baselines3.common.buffers import DictReplayBuffer, ReplayBuffer
 from stable_baselines3.common.type_aliases import DictReplayBufferSamples, ReplayBufferSamples
 from stable_baselines3.common.vec_env import VecNormalize
 
-from cgc_envs.arrays import Array, Memo
+from cgc_envs.arrays import Array, Memo, Numbering
 from cgc_envs.errors import InputError
 from cgc_envs.machines.machine import RewardMachine
 from cgc_envs.machines.table import MachineTable
@@ -43,6 +43,10 @@ class AnnotatedBuffer(ReplayBuffer):
             raise InputError("optimize_memory_usage loses each episode's last observation, which replaying it needs")
         super().__init__(*args, **kwargs)
 
+    def index_row(self, at: int) -> None:
+        """Work out the private state that follows from a row's public columns, as after restoring them."""
+        raise NotImplementedError
+
     def column(self, dtype: Any, *shape: int) -> Array:
         return np.zeros((self.buffer_size, self.n_envs, *shape), dtype)
 
@@ -50,7 +54,7 @@ class AnnotatedBuffer(ReplayBuffer):
 class CounterfactualReplayBuffer(AnnotatedBuffer):
     """Stores each real step of a `RewardMachineTask` once, and replays it from a random machine state when sampled.
 
-    The counters come from another stored step, so they range over the values that the agent has met. Replay
+    The counters are drawn evenly from the values that the agent has met. Replay
     is exact when the world is Markov in its observation; where it is not, use `DQRM`.
 
     Pass it as `replay_buffer_class`, with `replay_buffer_kwargs={"machine": machine}`.
@@ -62,17 +66,26 @@ class CounterfactualReplayBuffer(AnnotatedBuffer):
         self._table = MachineTable(self.machine)
         self._suffix = Suffix.within(self.observation_space, len(self.machine.features), len(self.machine.counters))
         self._open_states = np.flatnonzero(~self._table.terminal[: len(self.machine.states)])
-        self._numbers = Memo(self._number)
+        self._numbers, self._counter_numbers = Memo(self._number), Numbering[tuple[float, ...]]()
+        self._met_counters: list[tuple[int, ...]] = []
         self.labels, self.world_ended = (self.column(self.machine.propositions.array([]).dtype), self.column(bool))
         self.function_rewards = self.column(np.float32, len(self.machine.reward_functions))
 
-    def _number(self, key: tuple[Any, ...]) -> int:
-        return self._table.number(self.machine.join(self.machine.states[key[0]], tuple(map(int, key[1:]))))
+    def _number(self, key: tuple[int, int]) -> int:
+        name, counters = key
+        return self._table.number(self.machine.join(self.machine.states[name], self._met_counters[counters]))
 
-    def _states(self, names: list[int], counters: Array) -> list[int]:
-        if not self.machine.counters:
-            return names
-        return list(map(self._numbers.__getitem__, zip(names, *counters[:, -len(self.machine.counters) :].T.tolist())))
+    def _meet(self, obs: Any) -> list[int]:
+        """The number of each observation's counter values, which join those met so far."""
+        rows = self._suffix.view(obs)[:, self._suffix.width - self._suffix.n_counters :].tolist()
+        numbers = [self._counter_numbers[tuple(row)] for row in rows]
+        for row, number in zip(rows, numbers):
+            if number == len(self._met_counters):
+                self._met_counters.append(tuple(map(int, row)))
+        return numbers
+
+    def index_row(self, at: int) -> None:
+        self._meet(gather(self.observations, np.arange(self.n_envs) + at * self.n_envs))
 
     def add(
         self, obs: Any, next_obs: Any, action: Array, reward: Array, done: Array, infos: list[dict[str, Any]]
@@ -81,7 +94,8 @@ class CounterfactualReplayBuffer(AnnotatedBuffer):
             raise InputError("counterfactual replay needs the infos of RewardMachineTask, which this environment lacks")
         if "task_reward" in infos[0]:
             raise InputError("counterfactual replay cannot recompute shaped rewards: remove GuidedShaping, or use DQRM")
-        states = self._states([info["previous_machine_state"] for info in infos], self._suffix.view(obs))
+        names = [info["previous_machine_state"] for info in infos]
+        states = list(map(self._numbers.__getitem__, zip(names, self._meet(obs)))) if self.machine.counters else names
         for row, (state, info, paid) in enumerate(zip(states, infos, reward.tolist())):
             labels = self.labels[self.pos, row] = info["machine_labels"]
             self.world_ended[self.pos, row] = info["world_ended"]
@@ -105,8 +119,9 @@ class CounterfactualReplayBuffer(AnnotatedBuffer):
         table, suffix, steps = self._table, self._suffix, draw(self, batch_size)
         obs, next_obs = gather(self.observations, steps), gather(self.next_observations, steps)
         states = self._open_states[np.random.randint(len(self._open_states), size=batch_size)]
-        if self.machine.counters:  # the batch is in random order, so a neighbour's counters are a random step's
-            states = np.array(self._states(states.tolist(), suffix.view(obs)[np.arange(batch_size) - 1]))
+        if self.machine.counters:
+            counters = np.random.randint(len(self._met_counters), size=batch_size).tolist()
+            states = np.array(list(map(self._numbers.__getitem__, zip(states.tolist(), counters))))
         moves = table.step(states, gather(self.labels, steps))
         targets, rewards = table.targets[moves], table.rewards[moves]
         if self.machine.reward_functions:

@@ -14,7 +14,7 @@ from cgc_sb3.experiments.grid import Job
 from cgc_sb3.runs.defaults import DATA_EPISODES
 from cgc_sb3.runs.evaluation import evaluate
 from cgc_sb3.runs.logging import collect_from_run
-from cgc_sb3.runs.settings import seed_for
+from cgc_sb3.runs.settings import Settings, seed_for
 from cgc_sb3.runs.training import train
 
 RESULT = "result.json"
@@ -53,7 +53,8 @@ def _train_and_score(job: Job, scratch: Path) -> Path:
         paths[key].write_bytes(contents)
     options["data"] = paths.pop("data", None)
     options["env_args"] = options.get("env_args", {}) | paths
-    if logger := options.pop("logger", None):
+    logger = options.pop("logger", None)
+    if logger and Settings(job.env, **{key: options[key] for key in options if key != "data"}).completed().needs_data:
         options["data"] = _log_an_agent(job, dict(logger), options["env_args"], scratch / "logger")
     train(job.env, scratch / "run", seed=job.seed, **options)
     result = evaluate(scratch / "run", job.eval_episodes, job.seed)

@@ -1,0 +1,65 @@
+import os
+import warnings
+from pathlib import Path
+
+import gymnasium as gym
+import pytest
+from hypothesis import settings
+
+import cgc_envs
+
+os.environ["SDL_VIDEODRIVER"] = "dummy"
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data_folder():
+    return Path(__file__).parent / "data"
+
+
+@pytest.fixture(scope="session")
+def doors_data():
+    return cgc_envs.collect(gym.make("cgc/LockedDoors-v0"), 1500, seed=0)
+
+
+def _guide(data, plan):
+    with warnings.catch_warnings(action="ignore"):
+        return cgc_envs.find_guidance(gym.make("cgc/LockedDoors-v0"), data, plan)
+
+
+@pytest.fixture(scope="session")
+def doors_guide(doors_data):
+    return _guide(doors_data, "branching")
+
+
+@pytest.fixture(scope="session")
+def linear_guide(doors_data):
+    return _guide(doors_data, "linear")
+
+
+@pytest.fixture(scope="session")
+def taxi_data():
+    return cgc_envs.collect(gym.make("cgc/TaxiAirports-v0"), 6000, seed=0)
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(name, text):
+        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
+def cgc(capsys):
+    """Runs the command in this process, and gives its status, output and errors."""
+    from cgc_sb3.cli import main
+
+    def run(*arguments):
+        capsys.readouterr()
+        return main(list(map(str, arguments))), *capsys.readouterr()
+
+    return run

@@ -1,0 +1,49 @@
+import itertools
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cgc_envs import InputError
+from cgc_envs.machines import formulas
+
+NAMES = ("key", "monkey", "if", "2a")
+LABEL_SETS = [frozenset(itertools.compress(NAMES, bits)) for bits in itertools.product((0, 1), repeat=len(NAMES))]
+ALL = frozenset(LABEL_SETS)
+
+# Each formula comes with its truth table, worked out by set algebra.
+atoms = st.sampled_from(
+    [*((name, frozenset(s for s in ALL if name in s)) for name in NAMES), ("True", ALL), ("false", frozenset())]
+)
+cases = st.recursive(
+    atoms,
+    lambda inner: st.one_of(
+        st.builds(lambda word, f: (f"{word}({f[0]})", ALL - f[1]), st.sampled_from(["!", "not ", "~"]), inner),
+        st.builds(
+            lambda word, f, g: (f"({f[0]}){word}({g[0]})", f[1] & g[1]), st.sampled_from(["&", " and "]), inner, inner
+        ),
+        st.builds(
+            lambda word, f, g: (f"({f[0]}){word}({g[0]})", f[1] | g[1]), st.sampled_from([" | ", " OR "]), inner, inner
+        ),
+    ),
+    max_leaves=10,
+)
+
+
+@given(cases)
+def test_formulas_match_their_truth_tables(case):
+    text, table = case
+    formula = formulas.parse(text)
+    assert {labels for labels in ALL if formulas.holds(formula, labels)} == table
+    assert formulas.parse(formulas.to_text(formula)) == formula
+    assert formulas.witness(formula) in (table or {None})
+
+
+def test_not_binds_tighter_than_and_than_or():
+    assert formulas.parse("!a & b | c") == ("or", ("and", ("not", "a"), "b"), "c")
+
+
+@pytest.mark.parametrize("text", ["", "a b", "a &", "(a", "a()", "()", "f('x')", "a & !", "(" * 300 + "a" + ")" * 300])
+def test_malformed_formulas_are_refused(text):
+    with pytest.raises(InputError, match="formula"):
+        formulas.parse(text)

@@ -1,0 +1,37 @@
+import math
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import cgc_envs
+from cgc_envs.machines import learning
+from cgc_envs.machines.traces import Traces
+
+
+def test_the_score_of_a_worked_example():
+    traces, sets = Traces(), [frozenset(name) for name in "abcd"]
+    for labels in ([0, 0, 2, 3], [1, 2, 2, 0], [0, 2, 3]):  # c leads to d after a, and to a after b
+        traces.add(sets, np.array(labels))
+    forgetful = cgc_envs.MachineBuilder("u").build()
+    mindful = cgc_envs.MachineBuilder("u", states=["u", "v"]).edge("u", "v", "b").build()
+    assert learning.score_machine(traces, forgetful) == pytest.approx(3 * math.log(2))
+    assert learning.score_machine(traces, mindful) == 0
+
+
+def test_more_than_64_label_sets():
+    traces, sets = Traces(), [frozenset([f"p{number}"]) for number in range(100)]
+    for number in range(1, 100):
+        traces.add(sets, np.array([0, number]))
+    assert learning.score_machine(traces, cgc_envs.MachineBuilder("u").build()) == pytest.approx(99 * math.log(99))
+
+
+def test_it_learns_a_memory_as_good_as_the_perfect_one():
+    data = cgc_envs.collect(gym.make("cgc/Cookie-v0"), 15, seed=0)
+    traces, learned = learning.traces_of(data), cgc_envs.learn_machine(data, max_states=6, effort=0.1)
+    perfect = learning.score_machine(traces, cgc_envs.task_machine("Cookie-v0"))
+    assert learned.score <= perfect + 1e-6 < learning.score_machine(traces, cgc_envs.MachineBuilder("u").build())
+    assert learning.score_machine(traces, learned.machine) == pytest.approx(learned.score)
+    delta = learned.delta
+    assert (delta[delta, np.arange(delta.shape[1])] == delta).all()  # a state entered on l loops on l
+    assert {edge.reward for edge in learned.machine.definition.edges} == {0, 1}
