@@ -27,6 +27,7 @@ class TeamBatch(gym.vector.VectorEnv[Any, Any, Array]):
         self.observation_space, self.action_space = (batch_space(space, self.num_envs) for space in spaces[0])
         self.metadata = {"autoreset_mode": gym.vector.AutoresetMode.DISABLED}
         self.render_mode = getattr(teams[0], "render_mode", None)
+        self.propositions = getattr(teams[0], "propositions", None)
         self._latest: list[tuple[Any, Info]] = [({}, {})] * len(teams)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:

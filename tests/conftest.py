@@ -1,6 +1,7 @@
 import os
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import gymnasium as gym
 import pytest
@@ -42,6 +43,12 @@ def linear_guide(doors_data):
 @pytest.fixture(scope="session")
 def taxi_data():
     return cgc_envs.collect(gym.make("cgc/TaxiAirports-v0"), 6000, seed=0)
+
+
+@pytest.fixture
+def no_waiting(monkeypatch):
+    """Windows show their frames at once."""
+    monkeypatch.setattr("cgc_envs.render.window.pygame.time.Clock", mock.Mock)
 
 
 @pytest.fixture

@@ -51,10 +51,7 @@ def sightings(problem: Problem, data: Episodes) -> Iterator[Sightings]:
         if thing.seen is None:
             if task_states is None:
                 task_states = _task_states_before(problem, data)
-            allows = [
-                any(move.labels <= set(thing.steps) for move in problem.moves[state] if move.labels)
-                for state in problem.task.states
-            ]
+            allows = [problem.allows(state, thing) for state in problem.task.states]
             missed &= np.array(allows)[task_states]
             # Likewise for whether its step can share a row with another thing's.
             busy = data.has_any(step for other in problem.things if other is not thing for step in other.steps)

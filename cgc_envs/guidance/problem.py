@@ -3,7 +3,7 @@
 import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -169,6 +169,11 @@ class Problem:
     def advance(self, state: str, labels: frozenset[str]) -> str:
         return str(self.task.fire(state, labels)[0])
 
+    def allows(self, state: str, thing: Thing) -> bool:
+        """Whether one of the thing's steps is among the ways out of a task state."""
+        ways = (edge.formula for edge in self.task.edges[state] if edge.target not in (state, *self.task.failing))
+        return any(not labels.isdisjoint(thing.steps) for formula in ways for labels in _smallest_label_sets(formula))
+
     @cached_property
     def steps_to_accept(self) -> dict[str, int]:
         """The fewest moves from each task state that can still be completed."""
@@ -216,6 +221,7 @@ class Problem:
         return list(dict.fromkeys([ORIGIN, self.outset, *(Site(None, place) for place in self.places), *steps]))
 
 
+@lru_cache(maxsize=4096)
 def _smallest_label_sets(formula: formulas.Formula) -> list[frozenset[str]]:
     """One label set for each alternative that the formula offers."""
     if formulas.holds(formula, ()):

@@ -4,6 +4,7 @@ N(u, l) holds the label sets seen right after l in machine state u. A good memor
 the search minimises the sum of log |N(u, l)| over all trace positions.
 """
 
+import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -100,12 +101,13 @@ def _simplified(tree: kernels.Tree, delta: Array, least: float) -> Array:
             trial = delta.copy()
             trial[state, label] = state
             delta = trial if score_delta(tree, trial) <= least + 1e-6 else delta
-        for state, other in np.argwhere(~np.eye(len(delta), dtype=bool)):
-            trial = np.where(delta == state, other, delta)
-            trial[state] = state
-            is_entered = state and (np.delete(delta, state, axis=0) == state).any()
-            still_loops = (trial[trial, np.arange(trial.shape[1])] == trial).all()
-            delta = trial if is_entered and still_loops and score_delta(tree, trial) <= least + 1e-6 else delta
+        for state, other in itertools.permutations(range(len(delta)), 2):
+            entered = {0, *delta[delta != np.arange(len(delta))[:, None]].tolist()}
+            if state and {state, other} <= entered:  # merging into an unused state would only rename it
+                trial = np.where(delta == state, other, delta)
+                trial[state] = state
+                still_loops = (trial[trial, np.arange(trial.shape[1])] == trial).all()
+                delta = trial if still_loops and score_delta(tree, trial) <= least + 1e-6 else delta
         if np.array_equal(before, delta):
             return delta
 

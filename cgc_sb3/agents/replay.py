@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.buffers import DictReplayBuffer, ReplayBuffer
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.type_aliases import DictReplayBufferSamples, ReplayBufferSamples
-from stable_baselines3.common.vec_env import VecNormalize
+from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize, is_vecenv_wrapped
 
 from cgc_envs.arrays import Array, Memo, Numbering
 from cgc_envs.errors import InputError
@@ -27,15 +28,14 @@ class AnnotatedBuffer(ReplayBuffer):
     dict_form: type["AnnotatedBuffer"]
 
     def __new__(cls, buffer_size: int = 0, observation_space: Any = None, *args: Any, **kwargs: Any) -> Any:
-        # SB3 does not hand its n_steps to a custom buffer, and would carry on with one-step returns.
+        # SB3 tells a custom buffer of neither mistake, and would carry on. So look at the algorithm that is calling.
         frame = inspect.currentframe()
-        algorithm = frame.f_back.f_locals.get("self") if frame and frame.f_back else None
-        if kwargs.get("n_steps", 1) > 1 or (
-            hasattr(algorithm, "replay_buffer_class") and getattr(algorithm, "n_steps", 1) > 1
-        ):
-            raise InputError(
-                "n-step returns cannot be replayed: from another machine state the agent would act differently"
-            )
+        caller = frame.f_back.f_locals.get("self") if frame and frame.f_back else None
+        algorithm = caller if isinstance(caller, OffPolicyAlgorithm) else None
+        if kwargs.get("n_steps", 1) > 1 or (algorithm and algorithm.n_steps > 1):
+            raise InputError("n-step returns cannot be replayed: another machine state would lead to other actions")
+        if algorithm and algorithm.env and is_vecenv_wrapped(algorithm.env, VecFrameStack):
+            raise InputError("stacked frames would keep the real machine state: stack inside the machine's wrapper")
         return super().__new__(cls.dict_form if isinstance(observation_space, spaces.Dict) else cls)
 
     def __init__(self, *args: Any, n_steps: int = 1, **kwargs: Any) -> None:

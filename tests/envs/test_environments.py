@@ -19,8 +19,7 @@ IDS = [id for id in world_ids() if id.startswith("cgc/")]
 
 
 @pytest.mark.parametrize("id", IDS)
-def test_the_checkers_pass_with_no_warning(id, monkeypatch):
-    monkeypatch.setattr("cgc_envs.render.display.FRAMES_PER_SECOND", 0)
+def test_the_checkers_pass_with_no_warning(id, no_waiting):
     with warnings.catch_warnings(action="error"):
         check_env(gym.make(id).unwrapped)
         sb3_check_env(gym.make(id))

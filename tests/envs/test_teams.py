@@ -31,8 +31,7 @@ def test_pettingzoos_own_checks(id, n_agents):
         assert all(obs[agent] in env.observation_space(agent) for agent in obs) and env.state() in env.state_space
 
 
-def test_pettingzoos_render_check(monkeypatch):
-    monkeypatch.setattr("cgc_envs.render.display.FRAMES_PER_SECOND", 0)
+def test_pettingzoos_render_check(no_waiting):
     checks.render_test(partial(cgc_envs.aec_env, "LockedDoors-v0"))
 
 

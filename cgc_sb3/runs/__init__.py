@@ -1,0 +1,1 @@
+"""Training, evaluating and watching a run, which is a folder."""

@@ -1,0 +1,120 @@
+"""LRM-DQRM: DQRM on a machine that is learned from random traces, and learned again when it is surprised."""
+
+import itertools
+from dataclasses import replace
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from cgc_envs.arrays import Array
+from cgc_envs.collecting import collect_steps
+from cgc_envs.guidance.guide import MachineGuide
+from cgc_envs.machines import learning
+from cgc_envs.machines.definition import Definition
+from cgc_envs.machines.machine import RewardMachine
+from cgc_envs.machines.table import MachineTable
+from cgc_envs.machines.traces import Traces
+from cgc_sb3.arena import Arena
+from cgc_sb3.runs.deep_learner import DeepLearner
+from cgc_sb3.runs.folder import LEARNED_MACHINE, under_prefix, with_prefix
+from cgc_sb3.runs.settings import Settings, seed_for
+
+RELEARN_EVERY = 100_000
+RELEARN_EFFORT = 0.15
+WORTH_A_RESTART = 0.01
+"""A new machine must lower the score by this share. Smaller gains fit noise, and would cost the whole policy."""
+
+
+class LrmLearner(DeepLearner):
+    def __init__(self, settings: Settings, arena: Arena, device: str = "cpu", resumed_at: int = 0) -> None:
+        self._machine = RewardMachine(Definition("u0"))
+        super().__init__(settings, replace(arena, guide=MachineGuide(self._machine)), device, resumed_at)
+        self._propositions = self.model.env.get_attr("propositions", 0)[0]
+        self._traces, self._delta = Traces(), np.zeros((0, 0), np.int64)
+        self._expected: set[tuple[int, int, int]] = set()
+        self._searched, self._next_search = 0, 0
+        self._use(self._machine)
+
+    def _use(self, machine: RewardMachine) -> None:
+        """Start afresh with this machine."""
+        self._machine, self.arena = machine, replace(self.arena, guide=MachineGuide(machine))
+        self._build()
+        self._open_traces: list[list[int]] = [[] for _ in range(self.model.n_envs)]
+        self._surprised = [False] * self.model.n_envs
+
+    def advance(self, steps: int) -> Array:
+        if not self._traces.sequences:
+            env, wanted = (
+                gym.make(self.settings.env, **self.settings.env_args),
+                self.settings.hyperparameters["trace_steps"],
+            )
+            self._traces = learning.traces_of(*collect_steps(env, wanted, seed_for("data", self.settings.seed)))
+        if self.steps >= self._next_search and len(self._traces.sequences) > self._searched:
+            self._search()
+        return super().advance(steps)
+
+    def _search(self) -> None:
+        values, traces, first = self.settings.hyperparameters, self._traces, not self._delta.size
+        effort = values["search_effort"] * (1 if first else RELEARN_EFFORT)
+        found = learning.search(traces, values["max_states"], self.seed + self.steps, effort, self._delta)
+        if first or found.score < (1 - WORTH_A_RESTART) * learning.score_machine(traces, self._machine):
+            self._delta = found.delta
+            self._use(found.machine)
+        self._searched, self._next_search = len(traces.sequences), self.steps + RELEARN_EVERY
+        self._note_expected()
+
+    def _note_expected(self) -> None:
+        """The sets N(u, l), as triples of u, l and a label set that may follow."""
+        table, masks = (
+            MachineTable(self._machine, self._propositions),
+            list(map(self._propositions.mask, self._traces.numbers)),
+        )
+        self._expected = set()
+        for sequence in self._traces.sequences:
+            state = table.initial
+            for label, following in itertools.pairwise(sequence):
+                state = table.moves[state][masks[label]].target
+                self._expected.add((state, masks[label], masks[following]))
+
+    def on_step(self, rewards: Array, dones: Array, infos: list[dict[str, Any]]) -> None:
+        super().on_step(rewards, dones, infos)
+        for row, info in enumerate(infos):
+            before, labels, trace = info["previous_labels"], info["labels"], self._open_traces[row]
+            if labels != before:
+                trace += [labels] if trace else [before, labels]
+                self._surprised[row] |= (info["previous_machine_state"], before, labels) not in self._expected
+            if "episode" in info:
+                if self._surprised[row]:
+                    masks, index = np.unique(trace, return_inverse=True)
+                    self._traces.add([frozenset(self._propositions.names(mask)) for mask in masks], index)
+                self._open_traces[row], self._surprised[row] = [], False
+
+    def policy(self) -> dict[str, Array]:
+        return super().policy() | {LEARNED_MACHINE: np.frombuffer(self._machine.to_text().encode(), np.uint8)}
+
+    def load_policy(self, arrays: dict[str, Array]) -> None:
+        self._use(RewardMachine.from_text(arrays[LEARNED_MACHINE].tobytes().decode()))
+        super().load_policy({name: array for name, array in arrays.items() if name != LEARNED_MACHINE})
+
+    def state(self) -> dict[str, Array]:
+        traces = self._traces
+        arrays = {
+            "masks": np.array(list(map(self._propositions.mask, traces.numbers))),
+            "labels": np.concatenate(traces.sequences),
+            "lengths": np.array(list(map(len, traces.sequences))),
+            "rewards": np.vstack(traces.rewards),
+            "delta": self._delta,
+            "search": np.array([self._searched, self._next_search]),
+        }
+        return super().state() | with_prefix("lrm", arrays)
+
+    def load_state(self, arrays: dict[str, Array]) -> None:
+        super().load_state(arrays)
+        own, traces = under_prefix("lrm", arrays), self._traces
+        traces.numbers.update((frozenset(self._propositions.names(mask)), n) for n, mask in enumerate(own["masks"]))
+        cuts = own["lengths"].cumsum()[:-1]
+        traces.sequences = [part.tolist() for part in np.split(own["labels"], cuts)]
+        traces.rewards, self._delta = np.split(own["rewards"], cuts), own["delta"]
+        self._searched, self._next_search = own["search"].tolist()
+        self._note_expected()

@@ -1,0 +1,79 @@
+"""Watching a run's episodes, and playing by hand."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from typing import Any
+
+import cgc_envs
+from cgc_envs.arrays import Array
+from cgc_envs.envs.registry import make
+from cgc_envs.errors import InputError, check_count
+from cgc_envs.files import PathLike
+from cgc_envs.render.display import FRAMES_PER_SECOND
+from cgc_envs.wrappers.lookup import find_attribute, narrate
+from cgc_sb3.runs.agent import Actor, load_best
+from cgc_sb3.runs.evaluation import play
+from cgc_sb3.runs.settings import seed_for
+
+PAUSE_FRAMES = 8
+
+
+def episode_frames(
+    run: PathLike, episodes: int, seed: int, max_steps: int, report: Callable[[str], object]
+) -> Iterator[Array]:
+    """Frames of greedy episodes, each cut off after `max_steps`."""
+    learner, _ = load_best(run)
+    for episode in range(check_count("episodes", episodes)):
+        actor = Actor(learner)
+        with closing(actor.arena.batch(1, "rgb_array")) as env:
+            for lengths, returns, successes in play(env, actor, seed_for("evaluation", seed, episode)):  # noqa: B007
+                yield (frame := env.render()[0])
+                if lengths[0] >= max_steps:
+                    break
+        yield from [frame] * PAUSE_FRAMES
+        report(
+            f"Episode {episode + 1}: {lengths[0]:.0f} steps, return {returns[0]:g}" + ", success" * bool(successes[0])
+        )
+
+
+def open_window(title: str, advice: str) -> Any:
+    from cgc_envs.render.window import Window  # loads pygame
+
+    window = Window(title, FRAMES_PER_SECOND)
+    if window.is_invisible:
+        window.close()
+        raise InputError(f"there is no screen to open a window on{advice}")
+    return window
+
+
+def show(frames: Iterator[Array], title: str) -> None:
+    first = next(frames)
+    with closing(open_window(title, ": write a file with --video episode.gif")) as window:
+        window.show(first)
+        for frame in frames:
+            if not window.is_open:
+                return
+            window.show(frame)
+
+
+def play_by_hand(env_id: str, env_args: dict[str, Any], seed: int | None, report: Callable[[str], object]) -> None:
+    env = make(env_id, render_mode="rgb_array", **env_args)
+    find_attribute(env, "displays")[0].reveals = False
+    with closing(open_window(f"{env_id}: arrow keys to move, Esc to leave", "")) as window:
+        if find_attribute(env, "problem") is not None:
+            narrate(env, cgc_envs.find_guidance(env, cgc_envs.collect(make(env_id, **env_args), seed=0)))
+        env.reset(seed=seed)
+        steps, total, over = 0, 0.0, False
+        while True:
+            frame: Any = env.render()
+            window.show(frame, wait=False)
+            if (action := window.next_action()) is None:
+                return
+            if over:  # the last frame stays until a key is pressed
+                env.reset()
+                steps, total, over = 0, 0.0, False
+                continue
+            _, reward, terminated, truncated, _ = env.step(action)
+            steps, total, over = steps + 1, total + float(reward), terminated or truncated
+            if over:
+                report(f"{steps} steps, return {total:g}. Press an arrow key to play again.")

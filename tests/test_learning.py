@@ -1,0 +1,75 @@
+"""The learning goals, in full. Each is judged on evaluation episodes, over several seeds."""
+
+import re
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.monitor import Monitor
+
+import cgc_envs
+from cgc_envs.collecting import collect_steps
+from cgc_envs.machines import learning
+from cgc_envs.wrappers import RewardMachineObservation
+from cgc_sb3 import evaluate, train
+
+pytestmark = pytest.mark.learning
+DOORS = "LockedDoors-v0"
+
+
+@pytest.mark.parametrize(
+    ("env", "options", "most_steps", "seeds", "needed"),
+    [
+        (DOORS, {"algo": "dqn", "steps": 50_000}, 70, 10, 9),
+        (DOORS, {"algo": "dqn", "shaping": "potential", "steps": 200_000}, 70, 10, 9),
+        (DOORS, {"algo": "dqrm"}, 70, 5, 4),
+        (DOORS, {"algo": "ppo"}, 73, 5, 4),
+        (DOORS, {"algo": "recurrent-ppo"}, 73, 5, 4),
+        (DOORS, {"agents": 2}, 45, 5, 4),
+        ("TaxiAirports-v0", {}, 5.6925 * 1.05, 5, 5),
+        ("LetterWorld-v0", {}, 10.5, 5, 5),
+        ("LetterWorld-v0", {"algo": "q", "counterfactual": True, "steps": 20_000}, 10.5, 10, 9),
+        ("TwoKeys-v0", {"algo": "lrm-dqrm"}, 100, 5, 4),
+    ],
+    ids=str,
+)
+def test_the_defaults_reach_their_goal(env, options, most_steps, seeds, needed, tmp_path):
+    reached = 0
+    for seed in range(seeds):
+        train(env, tmp_path / str(seed), seed=seed, **options)
+        result = evaluate(tmp_path / str(seed), 4000, seed)
+        print(env, options, seed, result["success_rate"], result["mean_success_steps"])
+        reached += result["success_rate"] >= 0.99 and result["mean_success_steps"] <= most_steps
+    assert reached >= needed
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_readme_example(seed):
+    torch.set_num_threads(1)
+    code, names = (
+        re.search(r"```python\n(.*?)```", (Path(__file__).parents[1] / "README.md").read_text(), re.DOTALL)[1],
+        {},
+    )
+    exec(code.replace("seed=0", f"seed={seed}"), names)
+    env = Monitor(RewardMachineObservation(gym.make(f"cgc/{DOORS}"), names["guide"].machine))
+    env.reset(seed=1000 + seed)
+    returns, lengths = map(np.array, evaluate_policy(names["model"], env, 500, return_episode_rewards=True))
+    print("README", seed, returns.mean(), lengths[returns > 0].mean())
+    assert returns.mean() >= 0.99 and lengths[returns > 0].mean() <= 70
+
+
+@pytest.mark.parametrize("id", ["cgc/Cookie-v0", "cgc/TwoKeys-v0"])
+def test_lrm_scores_as_well_as_the_perfect_machine(id):
+    reached = 0
+    for seed in range(5):
+        traces = learning.traces_of(*collect_steps(gym.make(id), 200_000, seed))
+        learned, perfect = (
+            learning.search(traces, 10, seed).score,
+            learning.score_machine(traces, cgc_envs.task_machine(id)),
+        )
+        print(id, seed, learned, perfect)
+        reached += learned <= perfect + 1e-6
+    assert reached >= 4
