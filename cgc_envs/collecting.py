@@ -1,6 +1,6 @@
 """Collecting observational data from any labelled environment."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -10,11 +10,14 @@ from cgc_envs.arrays import Array
 from cgc_envs.envs.single import WorldEnv
 from cgc_envs.errors import InputError, check_count
 from cgc_envs.guidance.episodes import Episodes
+from cgc_envs.guidance.positions import as_rows
+from cgc_envs.wrappers.autoreset import stack
 from cgc_envs.wrappers.lookup import propositions_of
 from cgc_envs.wrappers.reading import kept
 
 MAX_ROWS = 200_000_000
 MAX_EPISODE_STEPS = 1_000_000
+MAX_MATRIX_ENTRIES = 256
 BATCH_SIZE = 2048
 
 Act = Callable[[Any, dict[str, Any], bool], Any]
@@ -38,6 +41,8 @@ def collect(
 ) -> Episodes:
     """Log episodes of a random agent, or of `policy`: a function of the observation, or an SB3 model."""
     check_count("episodes", episodes, high=MAX_ROWS)
+    if not isinstance(env, gym.Env | gym.vector.VectorEnv):
+        raise InputError(f"collect needs a lone agent's environment, from gym.make or make_vec, not {env!r}")
     if policy is None and (batched := _batched_twin(env, episodes)) is not None:
         env = batched
     return record(env, _actor(env, policy, seed), episodes, seed, on_episodes)
@@ -55,8 +60,6 @@ def collect_steps(env: gym.Env[Any, Any], steps: int, seed: int) -> list[Episode
 
 def record(env: Any, act: Act, episodes: int, seed: int | None, on_episodes: Callable[[int], object] = int) -> Episodes:
     propositions = propositions_of(env)
-    if not isinstance(env, gym.Env | gym.vector.VectorEnv):
-        raise InputError(f"collect needs a Gymnasium environment, not {env}; a team learns from a lone agent's data")
     play = _play_batch if isinstance(env, gym.vector.VectorEnv) else _play_one
     parts, done, rows = list[_Rows](), 0, 0
     while done < episodes:
@@ -106,15 +109,27 @@ def _actor(env: Any, policy: Any, seed: int | None) -> Act:
     return predict
 
 
-def _vectors(obs: Any, leading: int) -> Iterator[tuple[str, Array]]:
-    """The parts of stacked observations that are numbers or vectors."""
+def _vectors(obs: Any, size: int) -> dict[str, Array]:
+    """A matrix for each part of a batch of observations that is a number, a tuple of them or a small array."""
+    vectors = {}
     for key, part in obs.items() if isinstance(obs, dict) else [("", obs)]:
-        if isinstance(part, np.ndarray | np.number | int | float) and np.ndim(part) <= leading + 1:
-            yield key, np.asarray(part)
+        pieces = part if isinstance(part, tuple) else (part,)
+        if all(isinstance(piece, np.ndarray) and piece.dtype.kind in "biuf" for piece in pieces):
+            largest = max(piece.ndim for piece in pieces)
+            if largest <= (1 if pieces is part else 2) or (
+                pieces is not part and largest == 3 and part.size <= MAX_MATRIX_ENTRIES * size
+            ):
+                vectors[key] = _compact(as_rows(part, size))
+    return vectors
+
+
+def _numeric_actions(actions: Any, space: gym.Space[Any], size: int) -> Array:
+    """Composite actions are not logged: they get a row of no numbers."""
+    return np.zeros((size, 0), np.int8) if space.shape is None else np.array(actions)
 
 
 def _compact(values: Array) -> Array:
-    if values.dtype.kind not in "iu":
+    if values.dtype.kind not in "iu" or not values.size:
         return values
     return values.astype(np.result_type(np.min_scalar_type(values.min()), np.min_scalar_type(values.max())))
 
@@ -126,13 +141,14 @@ def _check_length(steps: int) -> None:
 
 def _play_one(env: Any, act: Act, seed: int | None, wanted: int) -> _Rows:
     obs, info = env.reset(seed=seed)
-    keys = [key for key, _ in _vectors(obs, 0)]
-    seen: dict[str, list[Any]] = {key: [] for key in keys}
-    labels, actions, rewards, over = [], list[Any](), [0.0], False
+    space = env.observation_space
+    keys = list(_vectors(stack(space, [obs]), 1))
+    # Only the parts that are logged are held, so that images never pile up.
+    space = gym.spaces.Dict({key: space[key] if key else space for key in keys})
+    seen, labels, actions, rewards, over = [], [], list[Any](), [0.0], False
     while True:
         labels.append(info["labels"])
-        for key in keys:
-            seen[key].append(kept(obs[key] if key else obs))
+        seen.append({key: kept(obs[key] if key else obs) for key in keys})
         if over:
             break
         _check_length(len(actions))
@@ -140,12 +156,11 @@ def _play_one(env: Any, act: Act, seed: int | None, wanted: int) -> _Rows:
         obs, reward, terminated, truncated, info = env.step(actions[-1])
         rewards.append(info.get("task_reward", reward))
         over = terminated or truncated
-    taken = np.array([actions[0], *actions] if np.asarray(actions[0]).dtype != object else [0] * len(labels))
+    taken = _numeric_actions([actions[0], *actions], env.action_space, len(labels))
     taken[0] = 0
-    observations = {key: _compact(np.reshape(rows, (len(labels), -1))) for key, rows in seen.items()}
-    return _Rows(
-        np.array([len(labels)]), propositions_of(env).array(labels), _compact(taken), np.array(rewards), observations
-    )
+    observations = _vectors(stack(space, seen), len(seen)) if keys else {}
+    masks = propositions_of(env).array(labels)
+    return _Rows(np.array([len(labels)]), masks, _compact(taken), np.array(rewards), observations)
 
 
 def _play_batch(env: Any, act: Act, seed: int | None, wanted: int) -> _Rows:
@@ -153,22 +168,23 @@ def _play_batch(env: Any, act: Act, seed: int | None, wanted: int) -> _Rows:
     if env.metadata.get("autoreset_mode") is not gym.vector.AutoresetMode.NEXT_STEP:
         raise InputError("collect needs a vector environment in the default autoreset mode, next-step")
     obs, info = env.reset(seed=seed)
-    live = np.arange(env.num_envs) < wanted
-    actions, rewards, ended = np.zeros_like(env.action_space.sample()), np.zeros(env.num_envs), ~live
+    size, space = env.num_envs, env.single_action_space
+    live = np.arange(size) < wanted
+    taken, rewards, ended = 0 * _numeric_actions(env.action_space.sample(), space, size), np.zeros(size), ~live
     steps: list[list[Array]] = []
     while True:
-        parts = dict(_vectors(obs, 1))
-        columns = [np.arange(env.num_envs, dtype=np.int32), info["labels"], actions, rewards.astype(np.float32)]
-        steps.append([column[live] for column in columns] + [_compact(part[live]) for part in parts.values()])
+        parts = _vectors(obs, size)
+        columns = [np.arange(size, dtype=np.int32), info["labels"], taken, rewards.astype(np.float32), *parts.values()]
+        steps.append([column[live] for column in columns])
         live = live & ~ended
         if not live.any():
             break
         _check_length(len(steps))
-        actions = np.asarray(act(obs, info, len(steps) == 1))
+        actions = act(obs, info, len(steps) == 1)
         obs, rewards, terminated, truncated, info = env.step(actions)
         rewards, ended = info.get("task_reward", rewards), terminated | truncated
+        taken = _numeric_actions(actions, space, size)
     owners, *columns = (np.concatenate(column) for column in zip(*steps))
-    order = np.argsort(owners.astype(np.min_scalar_type(env.num_envs)), kind="stable")
-    labels, actions, rewards, *observed = (column.take(order, axis=0) for column in columns)
-    observations = {key: values.reshape(len(labels), -1) for key, values in zip(parts, observed)}
-    return _Rows(np.bincount(owners), labels, _compact(actions), rewards, observations)
+    order = np.argsort(owners.astype(np.min_scalar_type(size)), kind="stable")
+    labels, taken, rewards, *observed = (column.take(order, axis=0) for column in columns)
+    return _Rows(np.bincount(owners), labels, _compact(taken), rewards, dict(zip(parts, observed)))

@@ -3,7 +3,7 @@
 import os
 from typing import TYPE_CHECKING, Any, overload
 
-from cgc_envs.errors import InputError, unknown
+from cgc_envs.errors import InputError, check_choice, unknown
 from cgc_envs.files import PathLike
 from cgc_envs.guidance.episodes import Episodes
 from cgc_envs.guidance.guide import MachineGuide
@@ -38,7 +38,11 @@ def find_guidance(
 
     With no data: a guide from the environment's own machine, or from a machine given in place of `env`.
     """
+    for name in sampling:
+        check_choice("argument", name, ("plan", "method", "problem", "generations", "population", "seed"))
     if data is None:
+        if (plan, method, problem) != ("branching", "exact", None):
+            raise InputError("plan, method and problem apply only with data")
         return MachineGuide(_own_machine(env))
     from cgc_envs.guidance.plan_guide import guide_from_data  # loads SciPy
 
@@ -46,7 +50,8 @@ def find_guidance(
         env, problem = None, env
     problem = problem or find_attribute(env, "problem")
     if problem is None:
-        raise InputError(f"{env} does not say what is hidden: pass problem=..., or no data to be guided by its machine")
+        name = getattr(getattr(env, "spec", None), "id", "this environment")
+        raise InputError(f"{name} does not say what is hidden in which places, so guidance from data needs a problem")
     problem = problem if isinstance(problem, Problem) else Problem.load(problem)
     if (known := find_attribute(env, "propositions")) is not None:
         for label in problem.labels:

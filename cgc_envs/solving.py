@@ -7,7 +7,7 @@ from cgc_envs.worlds.solver import Solution, solve_tables
 from cgc_envs.worlds.tables import compile_world
 
 
-def solve(id: str, **arguments: Any) -> Solution:
+def solve(id: str, /, **arguments: Any) -> Solution:
     """Solve a world exactly. It takes the arguments that `gym.make` does."""
     world, task = world_of(id, **arguments)
     return solve_tables(compile_world(world), task)

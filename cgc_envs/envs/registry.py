@@ -69,7 +69,7 @@ def build_world(
     return built, tasks[task]
 
 
-def world_of(id: str, **arguments: Any) -> "tuple[World[Any], RewardMachine | None]":
+def world_of(id: str, /, **arguments: Any) -> "tuple[World[Any], RewardMachine | None]":
     """`build_world` for an ID and the arguments that `gym.make` would get."""
     if "max_episode_steps" in arguments:
         check_count("max_episode_steps", arguments.pop("max_episode_steps"))
@@ -80,7 +80,7 @@ def world_of(id: str, **arguments: Any) -> "tuple[World[Any], RewardMachine | No
     return build_world(**{**registered, **arguments})
 
 
-def make(id: str, **arguments: Any) -> gym.Env[Any, Any]:
+def make(id: str, /, **arguments: Any) -> gym.Env[Any, Any]:
     """`gym.make` for an ID and arguments that a user typed, with our messages for their mistakes."""
     render_mode = arguments.pop("render_mode", None)
     world_of(id, **arguments)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from cgc_envs.arrays import Array, distinct_rows
+from cgc_envs.arrays import Array, Memo, distinct_rows
 from cgc_envs.guidance.episodes import Episodes
 from cgc_envs.guidance.positions import Positions, find_positions
 from cgc_envs.guidance.problem import ORIGIN, Problem, Site
@@ -38,7 +38,9 @@ class Atlas:
 
 def survey(problem: Problem, data: Episodes) -> Atlas:
     sites = problem.sites
-    shown = [np.array([_holds(site, labels) for labels in data.label_sets]) for site in sites]
+    holds = Memo[str, Array](lambda name: np.array([name in labels for labels in data.label_sets]))
+    never = np.zeros(len(data.label_sets), bool)
+    shown = [never if site == ORIGIN else np.all([holds[name] for name in site if name], axis=0) for site in sites]
     unseen = [site for site, sets in zip(sites, shown) if site != ORIGIN and not sets.any()]
     positions, cell_of = find_positions(problem, data)
     if cell_of is None:
@@ -51,10 +53,6 @@ def survey(problem: Problem, data: Episodes) -> Atlas:
     # Arriving at a place may itself do the step there. Any other trip takes at least one step.
     least = [[not (to.label and source == Site(None, to.place) != ORIGIN) for to in sites] for source in sites]
     return Atlas(sites, np.maximum(travel, least), positions, distances, landings, unseen)
-
-
-def _holds(site: Site, labels: frozenset[str]) -> bool:
-    return site != ORIGIN and all(name in labels for name in site if name)
 
 
 def _travel_by_cells(

@@ -1,6 +1,7 @@
 """Observational data, and our compact `.npz` form of it."""
 
 import csv
+import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -103,10 +104,15 @@ class Episodes:
         return np.asarray(earlier > np.repeat(earlier[self.starts[:-1]], np.diff(self.starts)))
 
     def spelt_as(self, names: Iterable[str]) -> Self:
-        """With labels that differ from one of `names` only in letter case changed to match."""
+        """With labels that differ from one of `names` only in letter case or Unicode form changed to match."""
+
+        def fold(name: str) -> str:
+            return unicodedata.normalize("NFKC", name).casefold()
+
         exact = set(names)
-        folded = {name.lower(): name for name in sorted(exact)}
-        spelling = {name: name if name in exact else folded.get(name.lower(), name) for name in self.names}
+        typed = [] if self.lines is None else sorted(self.names)  # in a log, other labels match each other too
+        folded = {fold(name): name for name in [*typed, *sorted(exact)]}
+        spelling = {name: name if name in exact else folded.get(fold(name), name) for name in self.names}
         return replace(self, label_sets=[frozenset(map(spelling.__getitem__, labels)) for labels in self.label_sets])
 
     def where(self, row: int) -> str:

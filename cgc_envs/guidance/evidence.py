@@ -49,12 +49,14 @@ def sightings(problem: Problem, data: Episodes) -> Iterator[Sightings]:
         found &= in_place
         missed = in_place & ~found & ~data.after_first(found & data.has_any(thing.steps))
         if thing.seen is None:
-            if task_states is None:
-                task_states = _task_states_before(problem, data)
-            allows = [problem.allows(state, thing) for state in problem.task.states]
-            missed &= np.array(allows)[task_states]
-            # Likewise for whether its step can share a row with another thing's.
-            busy = data.has_any(step for other in problem.things if other is not thing for step in other.steps)
+            task_states = task_states or _task_states(problem, data)
+            before, after = task_states
+            allows = np.array([problem.allows(state, thing) for state in problem.task.states])
+            # Likewise for whether its step can share a row with another, and whether it waits for the task at all.
+            others = data.has_any(step for other in problem.things if other is not thing for step in other.steps)
+            allowed, busy = allows[before] | allows[after], others | (~allows[before] & allows[after])
+            if (found & ~allowed).sum() <= MAX_CONTRADICTORY_SHARE * found.sum():
+                found, missed = found & allowed, missed & allowed  # counting only the finds would bias the result
             if not (found & busy).any():
                 missed &= ~busy
         elif found.any() and thing.seen not in data.names:
@@ -63,7 +65,8 @@ def sightings(problem: Problem, data: Episodes) -> Iterator[Sightings]:
         yield Sightings(found, missed)
 
 
-def _task_states_before(problem: Problem, data: Episodes) -> Array:
+def _task_states(problem: Problem, data: Episodes) -> tuple[Array, Array]:
+    """The number of the task's state before and after each row."""
     names = problem.task.states
     numbers = {name: number for number, name in enumerate(names)}
     following = Memo[tuple[int, int], int](lambda key: numbers[problem.advance(names[key[0]], data.label_sets[key[1]])])
@@ -77,9 +80,10 @@ def _task_states_before(problem: Problem, data: Episodes) -> Array:
             state, episode = numbers[problem.initial], owner
         state = following[state, labels]
         after.append(state)
-    before = np.roll(np.array(after, np.int32)[np.cumsum(matters) - 1], 1)
+    by_row = np.array(after, np.int32)[np.cumsum(matters) - 1]
+    before = np.roll(by_row, 1)
     before[data.starts[:-1]] = numbers[problem.initial]
-    return np.asarray(before)
+    return before, by_row
 
 
 def gather_evidence(problem: Problem, data: Episodes) -> Evidence:
@@ -107,7 +111,8 @@ def gather_evidence(problem: Problem, data: Episodes) -> Evidence:
         row, fault = min(faults)
         raise InputError(
             f"{data.where(row)}{fault}. {dropped:,} of {len(data):,} episodes contradict the problem, "
-            f"which is more than {MAX_CONTRADICTORY_SHARE:.0%}: check its places, start and things"
+            f"which is more than {MAX_CONTRADICTORY_SHARE:.0%}: "
+            "check its start and things, and list every place in `places`"
         )
     return Evidence(possible[sound], dropped, never_seen)
 

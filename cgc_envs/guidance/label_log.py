@@ -1,6 +1,7 @@
 """The reader for label logs: CSV files with the columns episode, labels and, optionally, step."""
 
 import re
+import unicodedata
 from array import array
 from datetime import UTC, datetime
 from typing import Any
@@ -31,7 +32,8 @@ def read_label_log(path: PathLike) -> dict[str, Any]:
         return label_sets[frozenset(_LABEL.findall(text))]
 
     def number_episode(text: str) -> int:
-        return _SKIP if text.strip().lower() in ("", "episode") else names[text.strip()]
+        name = unicodedata.normalize("NFKC", text).strip()
+        return _SKIP if name.lower() in ("", "episode") else names[name]
 
     set_of, episode_of, time_of = Memo(number_labels), Memo(number_episode), Memo(_read_step)
     episodes, labels, lines, times = array("i"), array("i"), array("i"), array("d")

@@ -119,6 +119,7 @@ def guide_from_data(
     if not problem.places:
         problem = replace(problem, places=find_places(problem, data))
         facts.append(f"Places found in the data (fixed labels): {', '.join(problem.places)}.")
+        facts.append("The probabilities assume that there is no other place; if there may be, list `places`.")
         facts.append(f"Random labels: {', '.join(label for label in problem.owners if label in data.names)}.")
     evidence = gather_evidence(problem, data)
     homes = locate_fixed_labels(problem, data)

@@ -1,10 +1,12 @@
 """Two ways to choose the next subgoal: the best one, and a stand-in for large problems."""
 
+import math
+
 import numpy as np
 
 from cgc_envs.arrays import Memo, Numbering
 from cgc_envs.guidance.atlas import Atlas
-from cgc_envs.guidance.branching import Node, Planner, Situation
+from cgc_envs.guidance.branching import MAX_CASES, Node, Planner, PlanTooLargeError, Situation
 from cgc_envs.guidance.findse import Route
 from cgc_envs.guidance.plan import DONE, Plan
 from cgc_envs.guidance.posterior import Posterior
@@ -13,6 +15,7 @@ from cgc_envs.mdp import DecisionProcess
 
 HOPELESS_TRIPS = 50
 SIMULATED_LAYOUTS = 2000
+MAX_SIMULATED_TRIPS = 40_000
 
 
 class BranchingPlanner(Planner):
@@ -23,6 +26,11 @@ class BranchingPlanner(Planner):
     def __init__(self, problem: Problem, posterior: Posterior, atlas: Atlas) -> None:
         super().__init__(problem, posterior)
         self.atlas, self.things = atlas, tuple(range(len(problem.things)))
+        # Counting what can be known of the visible things shows early whether the plan could fit at all.
+        n_places, n_visible = len(problem.places), sum(thing.seen is not None for thing in problem.things)
+        beliefs = sum(math.comb(n_places, visited) * (visited + 1) ** n_visible for visited in range(n_places - 1))
+        if (beliefs + n_places**n_visible) * len(problem.steps_to_accept) * (n_places + 1) * 2 > MAX_CASES:
+            raise PlanTooLargeError
         situations = self._possible_situations()
         self._options = {situation: self._options_in(situation) for situation in situations}
         self._best = self._solve()
@@ -148,7 +156,8 @@ class SearchPlanner(Planner):
 
 def simulate(plan: Plan, planner: Planner, atlas: Atlas) -> tuple[float, float]:
     """A plan's success rate, and its travel when it succeeds, in layouts drawn from the posterior."""
-    layouts = planner.posterior.sample(np.random.default_rng(0), SIMULATED_LAYOUTS)
+    size = min(SIMULATED_LAYOUTS, MAX_SIMULATED_TRIPS // planner.posterior.mixture.marginals.size + 100)
+    layouts = planner.posterior.sample(np.random.default_rng(0), size)
 
     def follow(layout: tuple[int, ...]) -> float:
         state, at, travel, visited = plan.machine.definition.initial, ORIGIN, 0.0, set()

@@ -132,7 +132,10 @@ class Problem:
         parts = {name: _known_keys(thing, ("seen", "steps"), f"key of {name!r}") for name, thing in things.items()}
         return cls(
             task,
-            tuple(Thing(name, _names(part.get("steps"), "steps"), part.get("seen")) for name, part in parts.items()),
+            tuple(
+                Thing(name, _names(part.get("steps"), "steps"), part.get("seen") or None)
+                for name, part in parts.items()
+            ),
             _names(table.get("places"), "places"),
             table.get("start"),
             position,

@@ -53,8 +53,11 @@ def describe(summary: dict[str, Any]) -> str:
         shown = sorted(chances, key=lambda place: -chances[place])[:4] if len(chances) > 4 else chances
         cells = [f"{place} {_with_interval(chances[place], summary['intervals'][thing][place])}" for place in shown]
         lines.append(f"  {thing:<{width}}  " + "   ".join(cells))
-    lines += [f"Fitted as {summary['posterior_method']}.", "", f"Best sequence: {_route(summary)}"]
-    lines += [f"  runner-up:   {_route(route)}" for route in summary["runners_up"]]
+    routes = [summary, *summary["runners_up"]]
+    repeats = len({tuple(route["sequence"]) for route in routes}) < len(routes)
+    best, *others = (_route(route, with_layout=repeats) for route in routes)
+    lines += [f"Fitted as {summary['posterior_method']}.", "", f"Best sequence: {best}"]
+    lines += [f"  runner-up:   {other}" for other in others]
     travel = summary["expected_travel"]
     lines += ["", f"Plan: {summary['plan']}, with {summary['plan_states']:,} states."]
     if "search" in travel:
@@ -71,6 +74,8 @@ def _with_interval(value: float, interval: tuple[float, float]) -> str:
     return f"{value:.3f} ({interval[0]:.2f}-{interval[1]:.2f})"
 
 
-def _route(route: dict[str, Any]) -> str:
-    probability = _with_interval(route["probability"], route["probability_interval"])
-    return f"{' -> '.join(route['sequence'])}, probability {probability}"
+def _route(route: dict[str, Any], with_layout: bool) -> str:
+    low, high = route["probability_interval"]
+    layout = ", ".join(f"{thing} in {place}" for thing, place in route["layout"].items())
+    text = f"{' -> '.join(route['sequence'])}, probability {route['probability']:.3g} ({low:.2g}-{high:.2g})"
+    return f"{text}, with {layout}" if with_layout else text

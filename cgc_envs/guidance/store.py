@@ -32,7 +32,7 @@ def save_guide(guide: PlanGuide, path: PathLike) -> None:
         ],
         "sites": atlas.sites,
         "unseen": atlas.unseen,
-        "positions": [positions.key, positions.columns, positions.cell_size],
+        "positions": [positions.key, positions.columns, positions.cell_size, positions.is_whole],
         "notes": guide.notes,
         "data": [guide.data_episodes, guide.data_steps],
     }

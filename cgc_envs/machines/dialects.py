@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from cgc_envs.errors import InputError
+from cgc_envs.errors import InputError, unknown
 from cgc_envs.machines import formulas
 from cgc_envs.machines.definition import Definition, Edge, RewardFunction
 from cgc_envs.machines.text_format import NUMBER, content_lines, read_number, read_reward
@@ -44,7 +44,7 @@ def read(text: str, source: str, dialect: str, rewards: Mapping[str, RewardFunct
     if not definition.edges:
         raise definition.error(0, "the file has no edges")
     ends = (state for edge in definition.edges for state in (edge.source, edge.target))
-    definition.states = sorted({definition.initial, *listed, *ends}, key=int)
+    definition.states = sorted({definition.initial, *listed, *ends}, key=_in_order)
     _end_at(definition, set(listed) if dialect == "icarte" else _implied_terminals(definition, dialect))
     if dialect == "icarte":
         _fail_on_no_match(definition)
@@ -54,7 +54,11 @@ def read(text: str, source: str, dialect: str, rewards: Mapping[str, RewardFunct
 def _read_state(text: str, role: str) -> str:
     if not re.fullmatch(_STATE, text.strip()):
         raise InputError(f"expected the number of the {role} state, not {text[:80]!r}")
-    return str(int(text))
+    return str(int(text)).replace("-", "minus")
+
+
+def _in_order(state: str) -> int:
+    return int(state.replace("minus", "-"))
 
 
 def _read_edge(line: str, number: int, dialect: str, rewards: Mapping[str, RewardFunction]) -> Edge:
@@ -64,8 +68,10 @@ def _read_edge(line: str, number: int, dialect: str, rewards: Mapping[str, Rewar
     if dialect == "neary" and isinstance(formula, tuple):
         raise InputError(f"an event must be a single name, not {match[4][:80]!r}")
     constant = _CONSTANT.fullmatch(paid)
+    if not constant and (call := re.fullmatch(rf"(\w+)\s*\(\s*{NUMBER}\s*\)", paid)):
+        raise InputError(f"{unknown('reward', call[1], ['ConstantRewardFunction'])} (code is never run)")
     reward = read_number(constant[1].strip()) if constant else read_reward(paid, rewards)
-    return Edge(str(int(match[1])), str(int(match[2])), formula, reward, line=number)
+    return Edge(_read_state(match[1], "first"), _read_state(match[2], "second"), formula, reward, line=number)
 
 
 def _implied_terminals(definition: Definition, dialect: str) -> set[str]:
@@ -80,8 +86,8 @@ def _end_at(definition: Definition, terminal: set[str]) -> None:
     definition.edges = [edge for edge in definition.edges if edge.source not in terminal]
     endings = [edge for edge in definition.edges if edge.target in terminal]
     accepting = {edge.target for edge in endings if _is_success(edge)}
-    definition.accepting = sorted(accepting, key=int)
-    definition.failing = sorted(terminal - accepting, key=int)
+    definition.accepting = sorted(accepting, key=_in_order)
+    definition.failing = sorted(terminal - accepting, key=_in_order)
     twins: dict[str, None] = {}
     for edge in endings:
         if edge.target in accepting and not _is_success(edge):

@@ -18,6 +18,7 @@ from gymnasium import spaces
 
 from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError
+from cgc_envs.guidance.positions import INNER_KEY
 from cgc_envs.machines.definition import MAX_COUNTER
 from cgc_envs.machines.machine import RewardMachine
 from cgc_envs.machines.table import MachineTable
@@ -117,7 +118,7 @@ class Encoding:
         if suffix.key:
             own = spaces.Box(low.astype(np.float32), high.astype(np.float32))
             return spaces.Dict(
-                {**(inner.spaces if isinstance(inner, spaces.Dict) else {"observation": inner}), suffix.key: own}
+                {**(inner.spaces if isinstance(inner, spaces.Dict) else {INNER_KEY: inner}), suffix.key: own}
             )
         if isinstance(inner, spaces.Discrete | spaces.MultiDiscrete):
             sizes = inner.n if isinstance(inner, spaces.Discrete) else inner.nvec
@@ -150,17 +151,19 @@ class Encoding:
         """One inner observation under each of many suffixes."""
         if not self._size:
             return [self._as_dict(obs, suffix) for suffix in suffixes.copy()]
+        if np.size(obs) != self._size:
+            raise InputError(f"expected a ground observation of {self._size} numbers, from to_ground_obs, not {obs!r}")
         outer = np.empty((len(suffixes), self._size + self.suffix.width), self._dtype)
         outer[:, self._front], outer[:, self._size :] = np.ravel(obs), suffixes
         return outer
 
     def _as_dict(self, obs: Any, suffix: Array) -> dict[Any, Any]:
-        return {**(obs if isinstance(self.inner, spaces.Dict) else {"observation": obs}), self.suffix.key: suffix}
+        return {**(obs if isinstance(self.inner, spaces.Dict) else {INNER_KEY: obs}), self.suffix.key: suffix}
 
     def strip(self, outer: Any) -> Any:
         """The inner observation again."""
         if isinstance(self.inner, spaces.Dict):
             return {key: outer[key] for key in self.inner.spaces}
         if not self._size:
-            return outer["observation"]
+            return outer[INNER_KEY]
         return np.array(outer[self._front], self.inner.dtype).reshape(self.inner.shape or ())[()]

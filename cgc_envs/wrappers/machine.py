@@ -29,6 +29,8 @@ class RewardMachineObservation(Wrapper):
     MultiDiscrete([3 3 2 2 3])
     """
 
+    machine_pays = False
+
     def __init__(self, env: gym.Env[Any, Any], machine: RewardMachine) -> None:
         super().__init__(env, machine=machine)
         self.machine = machine

@@ -129,6 +129,8 @@ class SubgoalObservation(_TeamWrapper):
     def __init__(self, env: TeamEnv, guide: Guide) -> None:
         super().__init__(env)
         self.team = Team(Dispatcher(guide), propositions_of(env))
+        for agent in env.possible_agents:
+            guide.positions.check_space(env.observation_space(agent))
         names = self.team.dispatcher.names
         self._encodings = {agent: Encoding(env.observation_space(agent), len(names)) for agent in env.possible_agents}
         self._templates = {

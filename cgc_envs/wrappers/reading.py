@@ -30,7 +30,7 @@ class Labeller:
         names = self.function(obs, action, next_obs, info)
         if isinstance(names, dict):
             names = [name for name in names if names[name]]
-        return self.propositions.mask(names) if names else 0
+        return 0 if names is None else self.propositions.mask(names)
 
 
 def kept(obs: Any) -> Any:

@@ -35,6 +35,7 @@ class GuidedShaping(Wrapper):
     ) -> None:
         super().__init__(env, guide=guide, gamma=gamma, mode=mode, bonus=bonus)
         self.shaping = Shaping(guide, propositions_of(env), gamma, mode, bonus)
+        guide.positions.check_space(env.observation_space)
         self._steps, self._locate, self._adds = Memo(self._work_out), guide.positions.locate, mode != "legs"
         self._state = self._cell = 0
         self._between_legs: tuple[Any, Info] | None = None

@@ -60,6 +60,8 @@ class Labels(EpisodeWrapper):
 
 
 class RewardMachineObservation(EpisodeWrapper):
+    machine_pays = False
+
     def __init__(self, env: VectorEnv, machine: RewardMachine) -> None:
         super().__init__(env)
         self.machine = machine
@@ -144,6 +146,7 @@ class GuidedShaping(EpisodeWrapper):
     ) -> None:
         super().__init__(env)
         self.shaping = Shaping(guide, propositions_of(env), gamma, mode, bonus)
+        guide.positions.check_space(env.single_observation_space)
         self._states, self._cells = np.zeros((2, env.num_envs), np.int64)
         narrate(env, guide)
 

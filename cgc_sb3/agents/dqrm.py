@@ -39,7 +39,9 @@ class AllHeadsBuffer(AnnotatedBuffer):
         self.states[at] = [info["previous_machine_state"] for info in infos]
         self.world_rewards[at] = [info.get("task_reward", paid) for info, paid in zip(infos, reward.tolist())]
         self.world_ended[at] = [
-            info.get("world_ended", ended and not info.get("TimeLimit.truncated") and not info.get("leg_ended"))
+            info["world_ended"]
+            if relabeller.pays
+            else ended and not (info.get("TimeLimit.truncated") or info.get("leg_ended"))
             for info, ended in zip(infos, done.tolist())
         ]
         self.cells[at, :, 0], self.cells[at, :, 1] = (
@@ -118,15 +120,16 @@ class DQRM(DoubleDQN):
 
 
 def _find_relabeller(env: VecEnv) -> Relabeller:
-    machine, propositions, pays, shaping = (
+    found: Any = (
         env.get_attr(name, 0)[0] if env.has_attr(name) else None
         for name in ("machine", "propositions", "machine_pays", "shaping")
     )
-    if machine is None or propositions is None:
+    machine, propositions, pays, shaping = found
+    if pays is None:
         raise InputError("DQRM needs a lone agent's environment with RewardMachineObservation or RewardMachineTask")
     if machine.counters or (pays and machine.reward_functions):
         raise InputError(
             "DQRM keeps a Q function and a fixed reward for each machine state, which counters and reward "
             "functions do not allow: use counterfactual replay"
         )
-    return Relabeller(machine, propositions, bool(pays), shaping)
+    return Relabeller(machine, propositions, pays, shaping)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import tempfile
+import threading
 import traceback
 import warnings
 from pathlib import Path
@@ -18,6 +19,8 @@ from cgc_sb3.runs.settings import Settings, seed_for
 from cgc_sb3.runs.training import train
 
 RESULT = "result.json"
+# SB3 seeds generators that the whole process shares, so jobs on a worker's threads must take turns.
+_one_at_a_time = threading.Lock()
 
 
 class Outcome(NamedTuple):
@@ -34,7 +37,7 @@ def fingerprint(job: Job) -> dict[str, Any]:
 
 def do_job(job: Job) -> Outcome:
     try:
-        with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
+        with _one_at_a_time, tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The data is too thin")  # the run's guide keeps the note
             run = _train_and_score(job, Path(scratch))
             return Outcome(

@@ -109,3 +109,16 @@ def test_weather_and_luggage_are_not_places(make_problem, write, seen):
     assert find_guidance(make_problem("x", [], seen=seen), write("log.csv", "\n".join(rows))).problem.places == tuple(
         PLACES
     )
+
+
+def test_a_step_that_does_not_wait_for_the_task_is_not_counted_one_sidedly(make_problem, write):
+    log = write("log.csv", "\n".join(["episode,labels", *(f"{e},\n{e},a" + " got_y" * (e < 30) for e in range(100))]))
+    with pytest.warns(UserWarning, match="never shows x"):
+        assert find_guidance(make_problem("xy", "ab", seen=False), log).posterior["y"]["a"] == pytest.approx(
+            0.3, abs=0.01
+        )
+
+
+def test_places_that_are_found_match_in_any_letter_case(make_problem, write):
+    log = write("log.csv", "episode,labels\n1,North sees_x\n2,north sees_x\n3,NORTH\n3,east sees_x")
+    assert find_guidance(make_problem("x", []), log).problem.places == ("east", "north")

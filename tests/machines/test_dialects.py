@@ -92,3 +92,10 @@ def test_damaged_files_are_read_or_refused(text, edits):
         assert str(error).startswith("machine")
     else:
         assert RewardMachine.from_text(machine.to_text()) == machine
+
+
+def test_negative_states_and_misspelt_rewards():
+    text = "0\n[-1]\n(0,-1,'a',ConstantRewardFunction(1))"
+    assert RewardMachine.from_text(text).step("0", {"a"}) == ("minus1", 1, True)
+    with pytest.raises(InputError, match=r"line 3: .*did you mean 'ConstantRewardFunction'"):
+        RewardMachine.from_text(text.replace("Function", "Funcion"))

@@ -1,3 +1,5 @@
+import dataclasses
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -130,3 +132,37 @@ def test_subgoal_modes_need_data():
     env = gym.make("cgc/Office-v0")
     with pytest.raises(cgc_envs.InputError, match="needs a guide from data"):
         GuidedShaping(env, cgc_envs.find_guidance(env), 0.9, "legs")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        gym.wrappers.FlattenObservation,
+        gym.wrappers.NormalizeObservation,
+        lambda env: gym.wrappers.FrameStackObservation(env, 2),
+    ],
+)
+def test_observations_that_no_longer_show_the_position_are_refused(doors_guide, change):
+    with pytest.raises(cgc_envs.InputError, match="outside GuidedShaping"):
+        GuidedShaping(change(gym.make(DOORS)), doors_guide, 0.9).reset(seed=0)
+
+
+@pytest.mark.parametrize("batched", [False, True])
+@pytest.mark.parametrize(
+    ("space", "convert", "position"),
+    [
+        (gym.spaces.Tuple([gym.spaces.Discrete(3)] * 2), lambda obs: tuple(obs[:2].tolist()), None),
+        (gym.spaces.Box(0, 2, (2, 2)), lambda obs: obs.reshape(2, 2).astype(np.float32), (0, 1)),
+        (gym.spaces.Dict(at=gym.spaces.MultiDiscrete([3, 3])), lambda obs: {"at": obs[:2]}, "at"),
+    ],
+)
+def test_positions_in_other_kinds_of_observation(space, convert, position, batched):
+    def make():
+        return gym.wrappers.TransformObservation(gym.make(TAXI), convert, space)
+
+    env = gym.vector.SyncVectorEnv([make] * 8) if batched else make()
+    problem = dataclasses.replace(make().get_wrapper_attr("problem"), position=position)
+    guide = cgc_envs.find_guidance(problem, cgc_envs.collect(env, 200, seed=0), "linear")
+    env = GuidedShaping(RewardMachineObservation(env, guide.machine), guide, 0.9, "legs")
+    env.reset(seed=0)
+    assert len(guide.positions.cells) == 9 and np.all(env.step(np.zeros(8, int) if batched else 0)[1] == 0.1)
