@@ -26,7 +26,7 @@ class WorldEnv(gym.Env[Array, Any]):
         self.tables, self.propositions = simulator.tables, simulator.tables.propositions
         self.observation_space, self.action_space = simulator.spaces()
         self.displays = make_displays(world, simulator.tables, render_mode)
-        self._first, self._cumulative, self._outcomes = (simulator.first, simulator.cumulative, simulator.outcomes)
+        self._first, self._cumulative, self._outcomes = simulator.first, simulator.cumulative, simulator.outcomes
         self._n_actions, self._slip = world.n_actions, simulator.tables.slip
         self._state, self._over = 0, True
         self._uniforms: list[float] = []

@@ -77,7 +77,7 @@ def _travel_by_cells(
             cells = np.unique(visits[sets[visits[:, 0]], 1])
             found = csgraph.dijkstra(backwards, indices=cells, unweighted=True, min_only=True, return_predecessors=True)
             reachable = np.flatnonzero(np.isfinite(found[0]))
-            distances[number, reachable], landings[number, reachable] = (found[0][reachable], found[2][reachable])
+            distances[number, reachable], landings[number, reachable] = found[0][reachable], found[2][reachable]
             entries = changed[sets[data.labels[changed]] & ~sets[data.labels[changed - 1]]]
             arrivals[number] = np.bincount(cell_of[entries] if len(entries) else cells, minlength=n_cells)
         elif site == ORIGIN:

@@ -139,7 +139,7 @@ class ClassModel:
             shares *= counts[used, None]
             credit = (self.clues.T @ (has_clue.T @ shares / chances)).T.reshape(mixture.tables.shape)
             tables, weights = mixture.tables * credit + pseudo * prior, shares.sum(axis=0) + pseudo
-            previous, mixture = (mixture, Mixture(weights / weights.sum(), tables / tables.sum(axis=2, keepdims=True)))
+            previous, mixture = mixture, Mixture(weights / weights.sum(), tables / tables.sum(axis=2, keepdims=True))
             if np.abs(mixture.tables - previous.tables).max() < 1e-5:
                 break
         return mixture

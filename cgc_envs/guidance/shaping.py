@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from cgc_envs.arrays import Array, with_room
+from cgc_envs.arrays import Array, Memo, with_room
 from cgc_envs.errors import InputError, check_choice, check_fraction
 from cgc_envs.guidance.guide import Guide, MachineGuide
 from cgc_envs.machines.propositions import Propositions
@@ -69,12 +69,22 @@ class Shaping:
         self.guide, self.gamma, self.mode, self.bonus = guide, check_fraction("gamma", gamma), mode, bonus
         self.table = MachineTable(guide.machine, propositions)
         self.shape = {"potential": self._potential, "paper": self._paper, "legs": self._legs}[mode]
+        self.adds = mode != "legs"
+        """Whether the shaping adds to the task's reward, or takes its place."""
+        self.steps = Memo(self._work_out)
         if mode == "potential":
             self._potentials = guide.potentials(self.table.states, self.gamma)
             self._valued = len(self.table.states)
         else:
             self._subgoals = Subgoals(guide, propositions, mode)
             self._site = self._subgoals.guide.subgoal_numbers
+
+    def _work_out(self, key: tuple[int, int, int, int, bool]) -> tuple[int, float, bool]:
+        """The next state, the shaping's own part of the reward, and whether a leg ends within the episode."""
+        state, labels, cell, next_cell, terminated = key
+        target = self.table.moves[state][labels].target
+        added, leg_ended = self.shape(state, target, labels, cell, next_cell, 0.0, terminated)
+        return target, float(added), bool(leg_ended and not terminated)
 
     @property
     def potentials(self) -> Array:

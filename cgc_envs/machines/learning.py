@@ -125,7 +125,7 @@ def to_machine(traces: Traces, delta: Array) -> RewardMachine:
     names, edges = sorted(frozenset[str]().union(*traces.numbers)), []
     for state in states:
         for labels, label in traces.numbers.items():
-            target, mean = (int(delta[state, label]), round(totals[state, label] / max(counts[state, label], 1), 6))
+            target, mean = int(delta[state, label]), round(totals[state, label] / max(counts[state, label], 1), 6)
             if target in states and (target != state or mean):
                 formula = all_of(*(name if name in labels else negate(name) for name in names))
                 edges.append(Edge(f"u{states[state]}", f"u{states[target]}", formula, mean))

@@ -74,7 +74,7 @@ def anneal(tree: Tree, delta: Array, iterations: int, hottest: float, coldest: f
     best, current = delta.copy(), score(tree, delta, states, uses)
     least, visited = current, uses.reshape(delta.shape).sum(axis=1) > 0
     for iteration in range(iterations):
-        state, label, target = (np.random.randint(n_states), np.random.randint(n_labels), np.random.randint(n_states))
+        state, label, target = np.random.randint(n_states), np.random.randint(n_labels), np.random.randint(n_states)
         if delta[state, label] == target:
             continue
         column = delta[:, label].copy()

@@ -68,7 +68,7 @@ def draw_machine(machine: RewardMachine, path: PathLike) -> None:
         captions.setdefault((edge.source, edge.target), []).append(
             text[:MAX_LABEL_LENGTH] + "…" * (len(text) > MAX_LABEL_LENGTH)
         )
-    low, high = (np.min(list(spots.values()), axis=0) - (1.4, 1.4), np.max(list(spots.values()), axis=0) + (1.4, 1.6))
+    low, high = np.min(list(spots.values()), axis=0) - (1.4, 1.4), np.max(list(spots.values()), axis=0) + (1.4, 1.6)
     with drawing(*(high - low), path) as figure:
         axes = figure.subplots()
         axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal")

@@ -24,7 +24,7 @@ class Painter:
         # Multiples of 16, which video encoders need.
         height, width = max(rows * self.tile + 16, panel.panel_height(n_agents)), columns * self.tile + 16
         self.height, self.board_width = -(-height // 16) * 16, -(-width // 16) * 16
-        self.top, self.left = ((self.height - rows * self.tile) // 2, (self.board_width - columns * self.tile) // 2)
+        self.top, self.left = (self.height - rows * self.tile) // 2, (self.board_width - columns * self.tile) // 2
         self._panel = panel.Panel(title, self.colours)
         self._tiles = Memo(self._draw_tile)
         self._floors = Memo(self._draw_floor, limit=16)

@@ -49,7 +49,7 @@ class LetterWorld(World[bool]):
         yield 1 - turns, cell, shared, 0.0, False
 
     def observe(self, cell: Cell, shared: bool) -> Observation:
-        return (shared, *cell)
+        return shared, *cell
 
     def label(self, before: Observation | None, after: Observation) -> Iterator[str]:
         if after[1:] == LETTER:

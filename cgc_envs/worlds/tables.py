@@ -206,4 +206,4 @@ def _run_rules(
                     cumulative[-1] = 1.0
                 first.append(len(ends))
     values = [shared for shared, _ in queue]
-    return (values, np.array(first), np.array(cumulative), np.array(next_states), np.array(rewards), np.array(ends))
+    return values, np.array(first), np.array(cumulative), np.array(next_states), np.array(rewards), np.array(ends)

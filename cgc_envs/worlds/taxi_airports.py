@@ -41,7 +41,7 @@ class TaxiAirports(World[Travellers]):
         slip: float = 0.0,
     ) -> None:
         self.slip = slip
-        self._first, self._second = (_by_airport("traveller1", traveller1), _by_airport("traveller2", traveller2))
+        self._first, self._second = _by_airport("traveller1", traveller1), _by_airport("traveller2", traveller2)
 
     def initial(self) -> dict[Travellers, float]:
         return {Travellers(a, b): p * q for a, p in self._first.items() for b, q in self._second.items()}

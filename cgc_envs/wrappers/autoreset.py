@@ -75,7 +75,7 @@ class EpisodeWrapper(gym.vector.VectorWrapper):
             rewards, terminated = self._advance(EVERY_ROW, actions, obs, rewards, terminated, info)
         else:
             obs, info = self._reset_rows(fresh & ~self._inner_ended, obs, info)
-            rewards, terminated, truncated = (np.where(fresh, 0.0, rewards), terminated & ~fresh, truncated & ~fresh)
+            rewards, terminated, truncated = np.where(fresh, 0.0, rewards), terminated & ~fresh, truncated & ~fresh
             self._inner_ended = terminated | truncated
             if len(live := np.flatnonzero(~fresh)):
                 rewards[live], terminated[live] = self._advance(

@@ -114,7 +114,7 @@ class Encoding:
     def _outer_space(self, counter_lows: Sequence[int]) -> spaces.Space[Any]:
         inner, suffix = self.inner, self.suffix
         tops = [1] * suffix.n_features if suffix.one_hot else [suffix.n_features - 1]
-        low, high = (np.array([0] * len(tops) + list(counter_lows)), np.array(tops + [MAX_COUNTER] * suffix.n_counters))
+        low, high = np.array([0] * len(tops) + list(counter_lows)), np.array(tops + [MAX_COUNTER] * suffix.n_counters)
         if suffix.key:
             own = spaces.Box(low.astype(np.float32), high.astype(np.float32))
             return spaces.Dict(
@@ -122,7 +122,7 @@ class Encoding:
             )
         if isinstance(inner, spaces.Discrete | spaces.MultiDiscrete):
             sizes = inner.n if isinstance(inner, spaces.Discrete) else inner.nvec
-            low, high = (np.append(inner.start, low), np.append(np.add(inner.start, sizes, dtype=np.int64) - 1, high))
+            low, high = np.append(inner.start, low), np.append(np.add(inner.start, sizes, dtype=np.int64) - 1, high)
             return (
                 spaces.Box(low, high, dtype=np.int64) if suffix.n_counters else categorical_space(high - low + 1, low)
             )

@@ -4,7 +4,6 @@ from typing import Any
 
 import gymnasium as gym
 
-from cgc_envs.arrays import Memo
 from cgc_envs.guidance.guide import Guide
 from cgc_envs.guidance.shaping import NAVIGATION_BONUS, Shaping
 from cgc_envs.wrappers.base import Step, Wrapper
@@ -36,17 +35,10 @@ class GuidedShaping(Wrapper):
         super().__init__(env, guide=guide, gamma=gamma, mode=mode, bonus=bonus)
         self.shaping = Shaping(guide, propositions_of(env), gamma, mode, bonus)
         guide.positions.check_space(env.observation_space)
-        self._steps, self._locate, self._adds = Memo(self._work_out), guide.positions.locate, mode != "legs"
+        self._steps, self._locate, self._adds = self.shaping.steps, guide.positions.locate, self.shaping.adds
         self._state = self._cell = 0
         self._between_legs: tuple[Any, Info] | None = None
         narrate(env, guide)
-
-    def _work_out(self, key: tuple[int, int, int, int, bool]) -> tuple[int, float, bool]:
-        """The next state, the shaping's own part of the reward, and whether a leg ends within the episode."""
-        state, labels, cell, next_cell, terminated = key
-        target = self.shaping.table.moves[state][labels].target
-        added, leg_ended = self.shaping.shape(state, target, labels, cell, next_cell, 0.0, terminated)
-        return target, float(added), bool(leg_ended and not terminated)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         paused, self._between_legs = self._between_legs, None

@@ -157,12 +157,14 @@ class GuidedShaping(EpisodeWrapper):
     def _advance(
         self, rows: Rows, actions: Any, obs: Any, rewards: Array, terminated: Array, info: Info
     ) -> tuple[Array, Array]:
-        shaping, states, labels = self.shaping, self._states[rows], info["labels"][rows]
-        moves = shaping.table.step(states, labels)
-        targets, cells = (shaping.table.targets[moves], shaping.guide.positions.locate_batch(obs, self.num_envs)[rows])
-        shaped, leg_ended = shaping.shape(states, targets, labels, self._cells[rows], cells, rewards, terminated)
-        self._states[rows], self._cells[rows] = targets, cells
+        shaping = self.shaping
+        cells = shaping.guide.positions.locate_batch(obs, self.num_envs)[rows]
+        columns = self._states[rows], info["labels"][rows], self._cells[rows], cells, terminated
+        steps = map(shaping.steps.__getitem__, zip(*[column.tolist() for column in columns]))
+        self._states[rows], added, leg_ended = zip(*steps)
+        self._cells[rows] = cells
         self._note(info, rows, task_reward=rewards.copy())
-        if shaping.mode == "legs":
-            self._note(info, rows, leg_ended=leg_ended & ~terminated)
-        return shaped, terminated
+        if shaping.adds:
+            return rewards + added, terminated
+        self._note(info, rows, leg_ended=np.array(leg_ended))
+        return np.array(added), terminated

@@ -67,7 +67,7 @@ class AllHeadsBuffer(AnnotatedBuffer):
 
     def sample_heads(self, size: int, gamma: float, env: VecNormalize | None = None) -> Batch:
         table, steps = self.relabeller.table, draw(self, size)
-        seen, real = (self._seen.take(gather(self._pair_of, steps), axis=0), gather(self.states, steps))
+        seen, real = self._seen.take(gather(self._pair_of, steps), axis=0), gather(self.states, steps)
         states, moves, own_heads = seen[..., 0], seen[..., 1], (np.arange(size), table.features[real])
         states[own_heads], moves[own_heads] = real, gather(self._moves, steps)
         possible = (states >= 0) & ~table.terminal[states]

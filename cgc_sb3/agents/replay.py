@@ -68,7 +68,7 @@ class CounterfactualReplayBuffer(AnnotatedBuffer):
         self._open_states = np.flatnonzero(~self._table.terminal[: len(self.machine.states)])
         self._numbers, self._counter_numbers = Memo(self._number), Numbering[tuple[float, ...]]()
         self._met_counters: list[tuple[int, ...]] = []
-        self.labels, self.world_ended = (self.column(self.machine.propositions.array([]).dtype), self.column(bool))
+        self.labels, self.world_ended = self.column(self.machine.propositions.array([]).dtype), self.column(bool)
         self.function_rewards = self.column(np.float32, len(self.machine.reward_functions))
 
     def _number(self, key: tuple[int, int]) -> int:

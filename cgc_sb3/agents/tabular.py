@@ -44,7 +44,7 @@ class QLearning:
             raise InputError(f"tabular Q-learning needs a single environment with discrete actions, not {env}")
         self.env, self.counterfactual = env, counterfactual
         self.learning_rate, self.gamma, self.epsilon = learning_rate, gamma, epsilon
-        self.table, self._first_action = (QTable(int(env.action_space.n), initial_value), int(env.action_space.start))
+        self.table, self._first_action = QTable(int(env.action_space.n), initial_value), int(env.action_space.start)
         self.num_timesteps, self.episodes = 0, np.zeros((0, 4))
         self._seed, self._rng = seed, np.random.SeedSequence(seed).generate_state(1, np.uint64)
         self._compiled = CompiledLoop.for_env(env, self.table, counterfactual)
@@ -70,7 +70,7 @@ class QLearning:
             taken, log = run(steps, episodes, (rate, gamma, epsilon), self._rng)
             log[:, 0] += self.num_timesteps
             logs.append(log)
-            self.num_timesteps, steps, episodes = (self.num_timesteps + taken, steps - taken, episodes - len(log))
+            self.num_timesteps, steps, episodes = self.num_timesteps + taken, steps - taken, episodes - len(log)
         self.episodes = np.vstack(logs)
         return self
 
@@ -80,7 +80,7 @@ class QLearning:
         while taken < steps and len(log) < episodes:
             if self._obs is None:
                 self._obs, self._seed = self.env.reset(seed=self._seed)[0], None
-            row, ground = (table.row(key_of(self._obs)), self._ground(self._obs) if self.counterfactual else None)
+            row, ground = table.row(key_of(self._obs)), self._ground(self._obs) if self.counterfactual else None
             action = kernels.choose(table.values, row, epsilon, rng)
             obs, reward, terminated, truncated, info = self.env.step(action + self._first_action)
             rows, next_rows, rewards, dones = (

@@ -80,7 +80,7 @@ def run_episodes(
     while steps < until and episodes < len(log):
         if elapsed == NO_EPISODE:
             state = draw_start(start_states, start_cumulative, next_uniform(rng))
-            current, labels, elapsed = (start_machine[observation_of[state]], start_labels[observation_of[state]], 0)
+            current, labels, elapsed = start_machine[observation_of[state]], start_labels[observation_of[state]], 0
         if not ready[current]:
             break
         obs = observation_of[state]
@@ -105,7 +105,7 @@ def run_episodes(
                 update(q, rows[source, obs], action, rewards[source, kind], next_row, dones[source, kind], rate, gamma)
         ending = task_endings[current, kind]
         log[episodes, 2] += task_rewards[current, kind]
-        current, labels, elapsed, steps = (np.int64(targets[current, kind]), next_labels, elapsed + 1, steps + 1)
+        current, labels, elapsed, steps = np.int64(targets[current, kind]), next_labels, elapsed + 1, steps + 1
         if ending or elapsed == step_limit:
             log[episodes, 0], log[episodes, 1], log[episodes, 3] = steps, elapsed, ending == SUCCESS
             episodes, elapsed = episodes + 1, NO_EPISODE

@@ -24,7 +24,7 @@ def reproduce(
     from cgc_sb3.experiments.grid import load_experiment
     from cgc_sb3.experiments.sweep import run_sweep
 
-    experiment, out = (load_experiment(name, seeds, quick), out or Path("runs", Path(name).stem + "-quick" * quick))
+    experiment, out = load_experiment(name, seeds, quick), out or Path("runs", Path(name).stem + "-quick" * quick)
     failures = run_sweep(experiment, out, jobs or -1, scheduler, progress_bar=True)
     for folder, cause in failures.items():
         options.tell(f"Failed: {folder}: {cause}")
