@@ -22,7 +22,6 @@ class Move(NamedTuple):
     target: int
     reward: float
     done: bool
-    accepted: bool
     function: RewardFunction | None
     number: int
 
@@ -90,7 +89,7 @@ class MachineTable:
     def step(self, states: Array, labels: Array) -> Array:
         """The move numbers for a batch, which index `targets`, `rewards` and `functions`."""
         moves = self.moves
-        return np.array([moves[state][mask][5] for state, mask in zip(states.tolist(), labels.tolist())], np.int64)
+        return np.array([moves[state][mask].number for state, mask in zip(states.tolist(), labels.tolist())], np.int64)
 
     def rewards_with(self, moves: Array, paid: Array) -> Array:
         """The moves' rewards, where row i of `paid` holds what each reward function pays for move i."""
@@ -107,7 +106,7 @@ class MachineTable:
         if (move := self._distinct_moves.get((target, reward))) is None:
             index = len(self._distinct_moves)
             function, constant = (reward, 0.0) if callable(reward) else (None, reward)
-            move = Move(target, constant, done, bool(self.accepting[target]), function, index)
+            move = Move(target, constant, done, function, index)
             self._distinct_moves[target, reward] = move
             self.targets, self.rewards, self.functions = (
                 with_room(array, index + 1) for array in (self.targets, self.rewards, self.functions)

@@ -110,7 +110,7 @@ class RewardMachineTask(RewardMachineObservation):
         obs, _, terminated, truncated, infos = self.env.step(actions)
         reward = 0.0
         for agent, seen in obs.items():
-            self._state, paid, _, _, function, _ = self._table.moves[self._state][infos[agent]["labels"]]
+            self._state, paid, _, function, _ = self._table.moves[self._state][infos[agent]["labels"]]
             reward += (
                 float(function(self._ground.get(agent), actions.get(agent), seen, infos[agent])) if function else paid
             )

@@ -61,6 +61,9 @@ class Settings:
             guide, "none"
         )
         check_choice("shaping", shaping, SHAPINGS)
+        # As they will be once stored, so that a resumed run finds them unchanged.
+        sequences = {name for name, value in self.env_args.items() if isinstance(value, tuple | np.ndarray)}
+        env_args = self.env_args | {name: np.array(self.env_args[name]).tolist() for name in sequences}
         values = default_hyperparameters(env, self.algo, shaping)
         steps = values.pop("steps") * (2 if self.agents else 1)
         for name, value in self.hyperparameters.items():
@@ -70,7 +73,13 @@ class Settings:
             values["final_learning_rate"] *= self.hyperparameters["learning_rate"] / values["learning_rate"]
         steps = check_count("steps", steps if self.steps is None else self.steps, high=MAX_STEPS)
         settings = replace(
-            self, env=env, steps=steps, guide=guide, shaping=shaping, hyperparameters=values | self.hyperparameters
+            self,
+            env=env,
+            env_args=env_args,
+            steps=steps,
+            guide=guide,
+            shaping=shaping,
+            hyperparameters=values | self.hyperparameters,
         )
         settings._check_pairing(has_problem, task is not None, world.hides_state)
         return settings
