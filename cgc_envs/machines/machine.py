@@ -1,6 +1,8 @@
 """The one machine class: a counting reward machine, of which the others are special cases."""
 
+import sys
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any, Self
 
 from cgc_envs.arrays import Memo
@@ -14,6 +16,9 @@ from cgc_envs.machines.propositions import Propositions
 State = str | tuple[str, tuple[int, ...]]
 """A state's name; for a counting machine, the name and the counters' values."""
 
+Firing = tuple[State, float | RewardFunction, bool]
+
+MAX_REMEMBERED_STEPS = 512
 DIALECTS = ("cgc", "icarte", "qrm", "neary")
 MAX_FILE_BYTES = 32 * MEGABYTE
 
@@ -46,7 +51,9 @@ class RewardMachine:
             self.edges[edge.source].append(edge)
         functions = (edge.reward for edge in definition.edges if callable(edge.reward))
         self.reward_functions: tuple[RewardFunction, ...] = tuple(dict.fromkeys(functions))
-        self._steps = Memo(self._compute_step)
+        self.heeded = Memo(self._heeded_in)
+        """The propositions that each state's edges name. Only they matter, so few steps need remembering."""
+        self._rows = Memo(self._row)
 
     @classmethod
     def load(
@@ -85,22 +92,33 @@ class RewardMachine:
 
         `transition` is `(obs, action, next_obs, info)`, which only a reward function needs.
         """
-        next_state, reward, done = self._steps[state, frozenset((labels,) if isinstance(labels, str) else labels)]
+        next_state, reward, done = self.fire(state, (labels,) if isinstance(labels, str) else labels)
         if not callable(reward):
             return next_state, reward, done
         if transition is None:
             raise InputError("this edge pays by a function: pass transition=(obs, action, next_obs, info)")
         return next_state, float(reward(*transition)), done
 
-    def fire(self, state: State, labels: Iterable[str]) -> tuple[State, float | RewardFunction, bool]:
+    def fire(self, state: State, labels: Iterable[str]) -> Firing:
         """Like `step`, but a reward function is returned and not called."""
-        return self._steps[state, frozenset(labels)]
+        (heeded, steps), bits, mask = self._rows[state], self.propositions.bits, 0
+        for label in labels:
+            if label in bits:
+                mask |= bits[label]
+        return steps[mask & heeded]
 
-    def _compute_step(self, key: tuple[State, frozenset[str]]) -> tuple[State, float | RewardFunction, bool]:
-        state, labels = key
-        name = self.split(state)[0]
+    def _heeded_in(self, name: str) -> frozenset[str]:
         if name not in self.edges:
             raise InputError(unknown("state", name, self.states))
+        return frozenset(label for edge in self.edges[name] for label in names_in(edge.formula))
+
+    def _row(self, state: State) -> tuple[int, Memo[int, Firing]]:
+        heeded = self.propositions.mask(self.heeded[self.split(state)[0]])
+        return heeded, Memo(partial(self._work_out, state), MAX_REMEMBERED_STEPS)
+
+    def _work_out(self, state: State, mask: int) -> Firing:
+        name, bits = self.split(state)[0], self.propositions.bits
+        labels = {label for label in self.heeded[name] if mask & bits[label]}
         if name in self.terminal:
             return state, 0.0, True
         for edge in self.enabled_edges(state):
@@ -118,7 +136,9 @@ class RewardMachine:
 
     def follow(self, state: State, edge: Edge) -> State:
         values = zip(self.counters, self.split(state)[1])
-        return self.join(edge.target, tuple(value + edge.changes.get(counter, 0) for counter, value in values))
+        return self.join(
+            sys.intern(edge.target), tuple(value + edge.changes.get(counter, 0) for counter, value in values)
+        )
 
     def clip(self, state: State, bound: int) -> State:
         """The state with its counters held within ±`bound`."""

@@ -35,9 +35,11 @@ class MachineTable:
         machine.check_labels(self.propositions)
         self.states: list[State] = []
         self.moves: list[Memo[int, Move]] = []
+        self.heeded: list[int] = []
+        """By state number, a mask of the only labels that can matter."""
         self._numbers: dict[State, int] = {}
         self._distinct_moves: dict[tuple[int, float | RewardFunction], Move] = {}
-        self._remembered = 0
+        self._remembered, self._names = 0, Memo(self.propositions.names)
         self._name_numbers = {name: number for number, name in enumerate(machine.states)}
         # By state number:
         self.names, self.features = np.zeros(0, np.int64), np.zeros(0, np.int64)  # indices into the machine's
@@ -56,6 +58,7 @@ class MachineTable:
         self.states.append(state)
         self.moves.append(Memo(partial(self._work_out, number)))
         name, counters = self.machine.split(state)
+        self.heeded.append(self.propositions.mask(self.machine.heeded[name]))
         columns = (self.names, self.features, self.counters, self.terminal, self.accepting)
         self.names, self.features, self.counters, self.terminal, self.accepting = (
             with_room(column, number + 1) for column in columns
@@ -97,11 +100,14 @@ class MachineTable:
         return np.where(functions >= 0, paid[np.arange(len(moves)), functions], self.rewards[moves])
 
     def _work_out(self, number: int, labels: int) -> Move:
+        labels = int(labels)
         self._remembered += 1
         if self._remembered % MAX_REMEMBERED_MOVES == 0:
             for row in self.moves:
                 row.clear()
-        state, reward, done = self.machine.fire(self.states[number], self.propositions.names(labels))
+        if labels & ~self.heeded[number]:
+            return self.moves[number][labels & self.heeded[number]]
+        state, reward, done = self.machine.fire(self.states[number], self._names[labels])
         target = self.number(state)
         if (move := self._distinct_moves.get((target, reward))) is None:
             index = len(self._distinct_moves)

@@ -11,8 +11,8 @@ from cgc_envs.machines.machine import RewardMachine, State
 from cgc_envs.wrappers.base import Step, Wrapper
 from cgc_envs.wrappers.reading import Info, MachineReader, kept
 
-_Key = tuple[int, int, int]
-"""The machine's state, and the labels before and after a step."""
+_Key = tuple[int, int]
+"""The machine's state, and those of a step's labels that it heeds."""
 _Step = tuple[int, float, bool, int, Array, Info]
 """The next state, the reward, done, the reward function, the observation's template, and additions to `info`."""
 
@@ -20,8 +20,7 @@ _Step = tuple[int, float, bool, int, Array, Info]
 class RewardMachineObservation(Wrapper):
     """Adds the machine's state to the observation, and leaves the reward and the ending alone.
 
-    `info` gains `machine_state` and `previous_machine_state` (indices into `machine.states`),
-    `machine_labels` (a mask over the machine's own propositions) and `previous_labels`.
+    `info` gains `machine_state` and `previous_machine_state` (indices into `machine.states`), and `previous_labels`.
 
     >>> import cgc_envs
     >>> env = RewardMachineObservation(gym.make("cgc/TaxiAirports-v0"), cgc_envs.task_machine("TaxiAirports-v0"))
@@ -37,7 +36,7 @@ class RewardMachineObservation(Wrapper):
         self._reader = MachineReader(env, machine, env.observation_space)
         self._table, self._encoding = self._reader.table, self._reader.encoding
         self.observation_space = self._encoding.space
-        self._steps = Memo(self._work_out)
+        self._steps, self._heeded = Memo(self._work_out), self._table.heeded
         self._state, self._labels = self._table.initial, 0
 
     @property
@@ -49,15 +48,10 @@ class RewardMachineObservation(Wrapper):
         return self._encoding.strip(obs)
 
     def _work_out(self, key: _Key) -> _Step:
-        state, previous_labels, labels = key
+        state, labels = key
         table = self._table
         move = table.moves[state][labels]
-        notes = {
-            "previous_machine_state": int(table.names[state]),
-            "machine_state": int(table.names[move.target]),
-            "previous_labels": previous_labels,
-            "machine_labels": self._reader.own_labels[labels],
-        }
+        notes = {"previous_machine_state": int(table.names[state]), "machine_state": int(table.names[move.target])}
         function = int(table.functions[move.number])
         return move.target, move.reward, move.done, function, self._reader.templates[move.target], notes
 
@@ -70,16 +64,18 @@ class RewardMachineObservation(Wrapper):
 
     def step(self, action: Any) -> Step:
         obs, reward, terminated, truncated, info = self.env.step(action)
-        previous, self._labels = self._labels, info["labels"]
-        self._state, _, _, _, template, notes = self._steps[self._state, previous, self._labels]
+        info["previous_labels"] = self._labels
+        self._labels = labels = info["labels"]
+        self._state, _, _, _, template, notes = self._steps[self._state, labels & self._heeded[self._state]]
         return self._encoding.join(obs, template), reward, terminated, truncated, info | notes
 
 
 class RewardMachineTask(RewardMachineObservation):
     """The machine's state joins the observation, the machine pays, and it may also end the episode.
 
-    `info` further gains `world_ended`, and `is_success` if the machine has an accepting state. With reward
-    functions it gains `machine_rewards`, which holds what each of them would pay for this step.
+    `info` further gains `machine_labels` (a mask over the machine's own propositions), `world_ended`, and
+    `is_success` if the machine has an accepting state. With reward functions it gains `machine_rewards`, which
+    holds what each of them would pay for this step.
 
     >>> import cgc_envs
     >>> env = RewardMachineTask(gym.make("cgc/LetterWorld-v0", task=None), cgc_envs.task_machine("LetterWorld-v0"))
@@ -118,8 +114,12 @@ class RewardMachineTask(RewardMachineObservation):
         return self._pay(action, obs, world_ended, truncated, info)
 
     def _pay(self, action: Any, obs: Any, world_ended: bool, truncated: bool, info: Info) -> Step:
-        previous, self._labels = self._labels, info["labels"]
-        self._state, reward, done, function, template, notes = self._steps[self._state, previous, self._labels]
+        info["previous_labels"] = self._labels
+        self._labels = labels = info["labels"]
+        self._state, reward, done, function, template, notes = self._steps[
+            self._state, labels & self._heeded[self._state]
+        ]
+        info["machine_labels"] = self._reader.own_labels[labels]
         self._last_info = info = info | notes
         if world_ended:
             info["world_ended"] = done = True

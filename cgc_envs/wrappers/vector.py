@@ -87,9 +87,6 @@ class RewardMachineObservation(EpisodeWrapper):
             previous_labels=self._labels[rows].copy(),
             previous_machine_state=table.names[states],
             machine_state=table.names[targets],
-            machine_labels=self.machine.propositions.array(
-                list(map(self._reader.own_labels.__getitem__, labels.tolist()))
-            ),
         )
         self._states[rows], self._labels[rows] = targets, labels
         return moves
@@ -126,7 +123,10 @@ class RewardMachineTask(RewardMachineObservation):
     ) -> tuple[Array, Array]:
         table, moves = self._table, self._read(rows, info)
         rewards, states = table.rewards[moves], self._states[rows]
-        self._note(info, rows, world_ended=terminated.copy())
+        own_labels = list(map(self._reader.own_labels.__getitem__, self._labels[rows].tolist()))
+        self._note(
+            info, rows, machine_labels=self.machine.propositions.array(own_labels), world_ended=terminated.copy()
+        )
         if self.machine.accepting:
             self._note(info, rows, is_success=table.accepting[states])
         if self.machine.reward_functions:

@@ -1,5 +1,6 @@
 """Collection, FindSE, the solver, machines and start-up."""
 
+import itertools
 import json
 import math
 import resource
@@ -10,6 +11,7 @@ from collections import Counter, defaultdict
 from functools import partial
 from pathlib import Path
 
+import environments
 import gymnasium as gym
 import numpy as np
 from timing import compare, per_second, rates, report, timed
@@ -17,6 +19,7 @@ from timing import compare, per_second, rates, report, timed
 import cgc_envs
 from cgc_envs.envs.registry import world_ids
 from cgc_envs.machines import learning
+from cgc_envs.wrappers import Labels, RewardMachineTask
 
 DOORS = "cgc/LockedDoors-v0"
 
@@ -82,23 +85,27 @@ def logs():
 
 
 def machines():
-    def stepping(n_states, n_edges):
-        rng = np.random.default_rng(0)
-        edges = [f"({edge % n_states}, {rng.integers(n_states)}, 'e{rng.integers(30)}', 0)" for edge in range(n_edges)]
-        seconds, machine = timed(cgc_envs.RewardMachine.from_text, "\n".join(["0", *edges]))
-        events = [{f"e{event}"} for event in rng.integers(30, size=200_000)]
+    names, rng = [f"e{event}" for event in range(30)], np.random.default_rng(0)
 
-        def work():
+    def stepping(n_states, n_edges):
+        edges = [f"({edge % n_states}, {rng.integers(n_states)}, '{rng.choice(names)}', 0)" for edge in range(n_edges)]
+        seconds, machine = timed(cgc_envs.RewardMachine.from_text, "\n".join(["0", *edges]))
+        events = [{names[event]} for event in rng.integers(30, size=200_000)]
+        stream = itertools.cycle(events)
+        env = RewardMachineTask(Labels(gym.make("cgc/Cookie-v0"), lambda *_: next(stream), names), machine)
+
+        def bare():
             state = machine.initial
             for labels in events:
                 state, _, _ = machine.step(state, labels)
             return len(events)
 
-        return seconds, work
+        return seconds, bare, environments.stepping(env)
 
-    (seconds, large), (_, small) = stepping(2048, 15_361), stepping(4, 30)
+    (seconds, *large), (_, *small) = stepping(2048, 15_361), stepping(4, 30)
     report("Loading a machine of 2,048 states and 15,361 edges", f"{seconds:.2f} s", goal="< 1 s")
-    compare("Stepping it", large, "one of 4 states", small, "≈ 1×")
+    for name, ours, peer in zip(("`machine.step`", "`RewardMachineTask`"), large, small):
+        compare(f"Stepping it through {name}", ours, "one of 4 states", peer, "≈ 1×")
 
 
 def plain_score(sequences, delta):

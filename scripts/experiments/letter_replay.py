@@ -11,7 +11,7 @@ from stable_baselines3 import DQN
 import cgc_envs
 from cgc_sb3 import CounterfactualReplayBuffer
 
-ID, BUDGET, INTERVAL, EPISODES = "cgc/LetterWorld-v0", 4000, 100, 2000
+ID, BUDGET, INTERVAL, EPISODES = "cgc/LetterWorld-v0", 6000, 100, 2000
 REPLAY = {
     "replay_buffer_class": CounterfactualReplayBuffer,
     "replay_buffer_kwargs": {"machine": cgc_envs.task_machine(ID)},
