@@ -39,7 +39,7 @@ class MachineTable:
         """By state number, a mask of the only labels that can matter."""
         self._numbers: dict[State, int] = {}
         self._distinct_moves: dict[tuple[int, float | RewardFunction], Move] = {}
-        self._remembered, self._names = 0, Memo(self.propositions.names)
+        self._remembered, self._names = 0, Memo[int, set[str]](self.propositions.names)
         self._name_numbers = {name: number for number, name in enumerate(machine.states)}
         # By state number:
         self.names, self.features = np.zeros(0, np.int64), np.zeros(0, np.int64)  # indices into the machine's
