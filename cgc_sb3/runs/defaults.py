@@ -80,6 +80,8 @@ _TUNED: list[tuple[tuple[str | None, str | None, str | None], dict[str, Any]]] =
     # Shaping already leads the way, and optimism would only lure the agent off it.
     ((None, "q", "legs"), {"initial_value": 0.0, "final_learning_rate": 0.1}),
     (("LockedDoors", None, "potential"), {"gamma": 0.97, "steps": 200_000}),
+    # A step changes the potential by about 0.01, which PPO's critic cannot resolve unscaled.
+    (("LockedDoors", "ppo", "potential"), {"gamma": 0.99, "reward_scale": 50.0, "ent_coef": 0.01, "steps": 400_000}),
     (("LockedDoors", "q", "potential"), {"initial_value": 0.0, "final_learning_rate": 0.1}),
     (("LockedDoors", "lrm-dqrm", None), {"max_states": 15}),
     (("TaxiAirports", "deep-q", None), {"steps": 50_000}),
