@@ -18,7 +18,7 @@ from cgc_envs.machines.machine import RewardMachine
 from cgc_envs.worlds.product import cross_product
 from cgc_envs.worlds.tables import compile_world
 from cgc_envs.worlds.world import World
-from cgc_envs.wrappers.autoreset import VectorStep, final_entries, merge_infos
+from cgc_envs.wrappers.autoreset import VectorStep, final_entries, full_mask, merge_infos
 from cgc_envs.wrappers.encoding import Encoding, categorical_space
 from cgc_envs.wrappers.lookup import narrate
 
@@ -61,8 +61,7 @@ class WorldVectorEnv(gym.vector.VectorEnv[Array, Any, Array]):
 
         self._states, self._elapsed = np.full(num_envs, tables.start_states[0]), np.full(num_envs, OVER)
         self._rng, self._was_reset = np.zeros(1, np.uint64), False
-        self._everywhere = np.ones(num_envs, bool)
-        self._everywhere.flags.writeable = False
+        self._everywhere = full_mask(num_envs)
         self._start_states, self._start_cumulative = tables.start_states, tables.start_cumulative
         self._arguments = (
             *(tables.first, tables.cumulative, tables.next_states, tables.labels, tables.rewards, tables.endings),

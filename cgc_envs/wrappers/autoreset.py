@@ -24,8 +24,7 @@ class EpisodeWrapper(gym.vector.VectorWrapper):
         super().__init__(env)
         self._mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
         self._ended = self._inner_ended = np.zeros(env.num_envs, bool)
-        self._everywhere = np.ones(env.num_envs, bool)
-        self._everywhere.flags.writeable = False
+        self._everywhere = full_mask(env.num_envs)
 
     def _begin(self, rows: Rows, obs: Any, info: Info) -> None:
         raise NotImplementedError
@@ -112,6 +111,13 @@ class EpisodeWrapper(gym.vector.VectorWrapper):
             return obs, info
         obs, reset_info = self.env.reset(options={"reset_mask": mask})
         return obs, merge_infos(mask, reset_info, info)
+
+
+def full_mask(size: int) -> Array:
+    """The mask of an info that every row has. It is read-only, since every step hands out the same one."""
+    mask = np.ones(size, bool)
+    mask.flags.writeable = False
+    return mask
 
 
 def stack(space: gym.Space[Any], rows: list[Any]) -> Any:

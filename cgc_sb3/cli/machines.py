@@ -10,6 +10,7 @@ from cgc_sb3.cli import options
 if TYPE_CHECKING:
     from cgc_envs.machines.machine import RewardMachine
 
+DOT_SUFFIXES = (".dot", ".gv")
 dialect = click.option(
     "--dialect", type=click.Choice(["cgc", "icarte", "qrm", "neary"]), help="[default: told from the file's shape]"
 )
@@ -30,7 +31,7 @@ def _load(path: Path, dialect: str | None) -> "RewardMachine":
 def _write(machine: "RewardMachine", out: Path) -> None:
     from cgc_envs.files import write_text
 
-    write_text(out, machine.to_dot() if out.suffix.lower() in (".dot", ".gv") else machine.to_text())
+    write_text(out, machine.to_dot() if out.suffix.lower() in DOT_SUFFIXES else machine.to_text())
     options.tell(f"Wrote {out}.")
 
 
@@ -69,7 +70,7 @@ def show(file: Path, target: Path | None, out: Path | None, dialect: str | None,
 
     loaded, out = _load(file, dialect), out or target or file.with_suffix(".png")
     options.check_new(force, out)
-    if out.suffix.lower() in (".dot", ".gv"):
+    if out.suffix.lower() in DOT_SUFFIXES:
         return _write(loaded, out)
     draw_machine(loaded, out)
     options.tell(f"Wrote {out}.")

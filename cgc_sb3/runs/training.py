@@ -43,14 +43,15 @@ def train(
     folder = RunFolder(out)
     if resume and folder.is_created:
         with folder.locked():
-            settings, checkpoint = _resumed_settings(folder, env, options), folder.checkpoint() or Checkpoint()
-            if checkpoint.finished and settings == folder.settings():
+            stored = folder.settings()
+            settings, checkpoint = _resumed_settings(folder, stored, env, options), folder.checkpoint() or Checkpoint()
+            if checkpoint.finished and settings == stored:
                 return checkpoint
             learner = make_learner(settings, arena_for(settings, folder.guide(settings)), device, checkpoint.steps)
             if checkpoint.learner:
                 with reading_checkpoint(folder):
                     learner.load_state(checkpoint.learner)
-            if settings != folder.settings():
+            if settings != stored:
                 checkpoint.finished = False
                 folder.save(checkpoint)
                 folder.extend(settings.steps or 0)
@@ -64,17 +65,15 @@ def train(
         raise InputError("name the environment to train on" + f": there is no run in {out} to resume" * resume)
     settings = Settings(env, **options).completed()
     guide = _find_guide(settings, data)
-    learner = make_learner(
-        settings, arena_for(settings, guide), device
-    )  # every mistake shows before anything is written
+    # Built first, so that every mistake shows before anything is written.
+    learner = make_learner(settings, arena_for(settings, guide), device)
     check_free()
     with folder.locked():
         folder.create(settings, guide)
         return _train(folder, learner, Checkpoint(), progress_bar)
 
 
-def _resumed_settings(folder: RunFolder, env: str | None, options: dict[str, Any]) -> Settings:
-    stored = folder.settings()
+def _resumed_settings(folder: RunFolder, stored: Settings, env: str | None, options: dict[str, Any]) -> Settings:
     merged = {name: getattr(stored, name) | options.get(name, {}) for name in ("env_args", "hyperparameters")}
     for name in folder.record()["files"]:  # the run has its own copy, so compare contents
         given, copy = merged["env_args"][name], Path(stored.env_args[name])
