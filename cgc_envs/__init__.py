@@ -8,22 +8,22 @@ from cgc_envs.errors import InputError
 
 if TYPE_CHECKING:
     from cgc_envs.collecting import collect
-    from cgc_envs.guidance.episodes import Episodes
-    from cgc_envs.guidance.problem import Problem, Thing
+    from cgc_envs.data.episodes import Episodes
+    from cgc_envs.guidance.inference.problem import Problem, Thing
     from cgc_envs.guiding import find_guidance
     from cgc_envs.machines.builder import MachineBuilder
     from cgc_envs.machines.learning import learn_machine
     from cgc_envs.machines.machine import RewardMachine
     from cgc_envs.solving import solve
+    from cgc_envs.tabular.grid import Action, Grid
+    from cgc_envs.tabular.world import Sprite, World
     from cgc_envs.teams import aec_env, parallel_env
-    from cgc_envs.worlds.grid import Action, Grid
-    from cgc_envs.worlds.world import Sprite, World
 
 _HOMES = {
     "collect": "collecting",
-    "Episodes": "guidance.episodes",
-    "Problem": "guidance.problem",
-    "Thing": "guidance.problem",
+    "Episodes": "data.episodes",
+    "Problem": "guidance.inference.problem",
+    "Thing": "guidance.inference.problem",
     "find_guidance": "guiding",
     "MachineBuilder": "machines.builder",
     "learn_machine": "machines.learning",
@@ -31,10 +31,10 @@ _HOMES = {
     "solve": "solving",
     "aec_env": "teams",
     "parallel_env": "teams",
-    "Action": "worlds.grid",
-    "Grid": "worlds.grid",
-    "Sprite": "worlds.world",
-    "World": "worlds.world",
+    "Action": "tabular.grid",
+    "Grid": "tabular.grid",
+    "Sprite": "tabular.world",
+    "World": "tabular.world",
 }
 __all__ = [
     "Action", "Episodes", "Grid", "InputError", "MachineBuilder", "Problem", "RewardMachine", "Sprite", "Thing",

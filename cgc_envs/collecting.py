@@ -7,12 +7,12 @@ import gymnasium as gym
 import numpy as np
 
 from cgc_envs.arrays import Array
+from cgc_envs.data.episodes import Episodes
 from cgc_envs.envs.single import WorldEnv
 from cgc_envs.errors import InputError, check_count
-from cgc_envs.guidance.episodes import Episodes
 from cgc_envs.guidance.positions import as_rows
+from cgc_envs.lookup import propositions_of
 from cgc_envs.wrappers.autoreset import stack
-from cgc_envs.wrappers.lookup import propositions_of
 from cgc_envs.wrappers.reading import kept
 
 MAX_ROWS = 200_000_000

@@ -3,13 +3,13 @@
 import os
 from typing import TYPE_CHECKING, Any, overload
 
+from cgc_envs.data.episodes import Episodes
 from cgc_envs.errors import InputError, check_choice, unknown
 from cgc_envs.files import PathLike
-from cgc_envs.guidance.episodes import Episodes
 from cgc_envs.guidance.guide import MachineGuide
-from cgc_envs.guidance.problem import Problem
+from cgc_envs.guidance.inference.problem import Problem
+from cgc_envs.lookup import find_attribute
 from cgc_envs.machines.machine import RewardMachine
-from cgc_envs.wrappers.lookup import find_attribute
 
 if TYPE_CHECKING:
     from cgc_envs.guidance.plan_guide import PlanGuide

@@ -3,8 +3,8 @@
 from typing import Any
 
 from cgc_envs.envs.registry import world_of
-from cgc_envs.worlds.solver import Solution, solve_tables
-from cgc_envs.worlds.tables import compile_world
+from cgc_envs.tabular.solver import Solution, solve_tables
+from cgc_envs.tabular.tables import compile_world
 
 
 def solve(id: str, /, **arguments: Any) -> Solution:

@@ -8,11 +8,11 @@ import gymnasium as gym
 
 import cgc_envs
 from cgc_envs.envs.registry import full_id, world_of
+from cgc_envs.envs.team_batch import TeamBatch
 from cgc_envs.guidance.guide import Guide, MachineGuide
+from cgc_envs.lookup import narrate
 from cgc_envs.machines.machine import RewardMachine
 from cgc_envs.wrappers import GuidedShaping, RewardMachineObservation, RewardMachineTask
-from cgc_envs.wrappers.lookup import narrate
-from cgc_sb3.team_batch import TeamBatch
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import numpy as np
 
 from cgc_envs.arrays import Array
 from cgc_envs.jit import compiled, inlined
-from cgc_envs.worlds import tables
+from cgc_envs.tabular import tables
 
 draw_outcome = inlined(tables.draw_outcome)
 SUCCESS = tables.SUCCESS

@@ -10,7 +10,7 @@ from cgc_envs.envs.registry import build_world
 from cgc_envs.envs.simulator import METADATA
 from cgc_envs.envs.single import WorldEnv
 from cgc_envs.machines.machine import RewardMachine
-from cgc_envs.worlds.product import NoProductError
+from cgc_envs.tabular.product import NoProductError
 from cgc_envs.wrappers import RewardMachineTask
 from cgc_envs.wrappers.base import Step
 

@@ -10,7 +10,7 @@ from cgc_envs.errors import InputError, check_choice, check_count, unknown
 
 if TYPE_CHECKING:
     from cgc_envs.machines.machine import RewardMachine
-    from cgc_envs.worlds.world import World
+    from cgc_envs.tabular.world import World
 
 ENTRY_POINT = "cgc_envs.envs.making:make_env"
 OWN_TASK = "default"

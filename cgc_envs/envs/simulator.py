@@ -11,8 +11,8 @@ from gymnasium import spaces
 from cgc_envs.arrays import Array, Memo
 from cgc_envs.errors import InputError, check_choice
 from cgc_envs.render.display import FRAMES_PER_SECOND, RENDER_MODES, Display
-from cgc_envs.worlds.tables import SUCCESS, Tables, compile_world
-from cgc_envs.worlds.world import World
+from cgc_envs.tabular.tables import SUCCESS, Tables, compile_world
+from cgc_envs.tabular.world import World
 from cgc_envs.wrappers.encoding import categorical_space
 
 METADATA = {"render_modes": list(RENDER_MODES), "render_fps": FRAMES_PER_SECOND}

@@ -7,9 +7,9 @@ import gymnasium as gym
 
 from cgc_envs.arrays import Array
 from cgc_envs.envs.simulator import DRAWS_AT_ONCE, METADATA, Simulator, make_displays
-from cgc_envs.guidance.problem import Problem
-from cgc_envs.worlds.tables import draw_outcome
-from cgc_envs.worlds.world import World
+from cgc_envs.guidance.inference.problem import Problem
+from cgc_envs.tabular.tables import draw_outcome
+from cgc_envs.tabular.world import World
 
 
 class WorldEnv(gym.Env[Array, Any]):

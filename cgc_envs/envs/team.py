@@ -11,9 +11,9 @@ from pettingzoo import ParallelEnv
 from cgc_envs.arrays import Array
 from cgc_envs.envs.simulator import DRAWS_AT_ONCE, METADATA, Simulator, make_displays
 from cgc_envs.errors import InputError, check_count
-from cgc_envs.guidance.problem import Problem
-from cgc_envs.worlds.tables import draw_outcome
-from cgc_envs.worlds.world import World
+from cgc_envs.guidance.inference.problem import Problem
+from cgc_envs.tabular.tables import draw_outcome
+from cgc_envs.tabular.world import World
 
 MAX_AGENTS = 8
 ByAgent = dict[str, Any]

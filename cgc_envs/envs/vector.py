@@ -13,14 +13,14 @@ from cgc_envs.arrays import Array
 from cgc_envs.envs.kernels import BAD_ACTION, OVER, step_batch
 from cgc_envs.envs.simulator import METADATA, bad_action, chosen_start, make_displays
 from cgc_envs.errors import InputError, check_count
-from cgc_envs.guidance.problem import Problem
+from cgc_envs.guidance.inference.problem import Problem
+from cgc_envs.lookup import narrate
 from cgc_envs.machines.machine import RewardMachine
-from cgc_envs.worlds.product import cross_product
-from cgc_envs.worlds.tables import compile_world
-from cgc_envs.worlds.world import World
+from cgc_envs.tabular.product import cross_product
+from cgc_envs.tabular.tables import compile_world
+from cgc_envs.tabular.world import World
 from cgc_envs.wrappers.autoreset import VectorStep, final_entries, full_mask, merge_infos
 from cgc_envs.wrappers.encoding import Encoding, categorical_space
-from cgc_envs.wrappers.lookup import narrate
 
 MAX_ENVS = 10_000_000
 Info = dict[str, Any]

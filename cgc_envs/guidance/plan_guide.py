@@ -9,19 +9,19 @@ import numpy as np
 from scipy import sparse
 
 from cgc_envs.arrays import Array
+from cgc_envs.data.episodes import Episodes
 from cgc_envs.errors import check_choice
-from cgc_envs.guidance.atlas import Atlas, survey
-from cgc_envs.guidance.branching import PlanTooLargeError
-from cgc_envs.guidance.discovery import find_places, locate_fixed_labels
-from cgc_envs.guidance.episodes import Episodes
-from cgc_envs.guidance.evidence import gather_evidence
-from cgc_envs.guidance.findse import FindSE, Route
 from cgc_envs.guidance.guide import Guide
-from cgc_envs.guidance.plan import DONE, Plan, linear_plan
-from cgc_envs.guidance.planners import BranchingPlanner, SearchPlanner
+from cgc_envs.guidance.inference.discovery import find_places, locate_fixed_labels
+from cgc_envs.guidance.inference.evidence import gather_evidence
+from cgc_envs.guidance.inference.posterior import Posterior
+from cgc_envs.guidance.inference.problem import ORIGIN, Problem
+from cgc_envs.guidance.planning.atlas import Atlas, survey
+from cgc_envs.guidance.planning.branching import PlanTooLargeError
+from cgc_envs.guidance.planning.findse import FindSE, Route
+from cgc_envs.guidance.planning.plan import DONE, Plan, linear_plan
+from cgc_envs.guidance.planning.planners import BranchingPlanner, SearchPlanner
 from cgc_envs.guidance.positions import Positions
-from cgc_envs.guidance.posterior import Posterior
-from cgc_envs.guidance.problem import ORIGIN, Problem
 from cgc_envs.machines.machine import RewardMachine, State
 
 PLANS = ("branching", "linear")

@@ -9,9 +9,9 @@ import numpy as np
 from gymnasium import spaces
 
 from cgc_envs.arrays import Array, Memo, distinct_rows
+from cgc_envs.data.episodes import Episodes
 from cgc_envs.errors import InputError, check_choice
-from cgc_envs.guidance.episodes import Episodes
-from cgc_envs.guidance.problem import Problem
+from cgc_envs.guidance.inference.problem import Problem
 
 MAX_CELLS = 200_000
 INNER_KEY = "observation"

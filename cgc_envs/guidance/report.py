@@ -3,7 +3,7 @@
 from typing import Any
 
 from cgc_envs.guidance.plan_guide import PlanGuide, search_plan
-from cgc_envs.guidance.planners import SearchPlanner, simulate
+from cgc_envs.guidance.planning.planners import SearchPlanner, simulate
 
 
 def summarise(guide: PlanGuide) -> dict[str, Any]:

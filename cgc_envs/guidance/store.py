@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from cgc_envs.files import PathLike, open_archive, write_archive
-from cgc_envs.guidance.atlas import Atlas
-from cgc_envs.guidance.findse import Route
-from cgc_envs.guidance.fitting import Mixture
-from cgc_envs.guidance.plan import Plan, Stage
+from cgc_envs.guidance.inference.fitting import Mixture
+from cgc_envs.guidance.inference.posterior import Posterior
+from cgc_envs.guidance.inference.problem import Problem, Site, TaskMove
 from cgc_envs.guidance.plan_guide import PlanGuide
+from cgc_envs.guidance.planning.atlas import Atlas
+from cgc_envs.guidance.planning.findse import Route
+from cgc_envs.guidance.planning.plan import Plan, Stage
 from cgc_envs.guidance.positions import Positions
-from cgc_envs.guidance.posterior import Posterior
-from cgc_envs.guidance.problem import Problem, Site, TaskMove
 from cgc_envs.machines.machine import RewardMachine
 
 VERSION = 1

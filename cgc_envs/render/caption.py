@@ -11,7 +11,7 @@ from cgc_envs.machines.table import MachineTable
 
 if TYPE_CHECKING:
     from cgc_envs.guidance.plan_guide import PlanGuide
-    from cgc_envs.guidance.team import Team
+    from cgc_envs.guidance.planning.team import Team
 
 Belief = tuple[tuple[str, tuple[tuple[str, float], ...]], ...]
 
@@ -35,7 +35,7 @@ class Narrator:
     def read(self, labels: Sequence[int], observations: Sequence[Any], fresh: bool) -> Caption:
         if self.guide and len(labels) > 1:
             if self._team is None:
-                from cgc_envs.guidance.team import Dispatcher, Team  # loads SciPy
+                from cgc_envs.guidance.planning.team import Dispatcher, Team  # loads SciPy
 
                 self._team = Team(Dispatcher(self.guide), self._table.propositions)
             subgoals = self._team.read(labels, observations, fresh)

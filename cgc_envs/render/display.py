@@ -12,8 +12,8 @@ from cgc_envs.machines.propositions import Propositions
 from cgc_envs.render.caption import Caption, Narrator
 from cgc_envs.render.scene import Scene
 from cgc_envs.render.text import draw_text
-from cgc_envs.worlds.grid import Cell
-from cgc_envs.worlds.world import Sprite, World
+from cgc_envs.tabular.grid import Cell
+from cgc_envs.tabular.world import Sprite, World
 
 if TYPE_CHECKING:
     from cgc_envs.render.painter import Painter

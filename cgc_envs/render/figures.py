@@ -17,7 +17,7 @@ from cgc_envs.machines.machine import RewardMachine
 from cgc_envs.machines.text_format import edge_clauses
 
 if TYPE_CHECKING:
-    from cgc_envs.guidance.posterior import Posterior
+    from cgc_envs.guidance.inference.posterior import Posterior
 
 FORMATS = (".png", ".svg", ".pdf")
 MAX_DRAWN_STATES = 40

@@ -8,8 +8,8 @@ from cgc_envs.render.canvas import pixels, pygame
 from cgc_envs.render.palette import BACKGROUND, INK, PANEL, WALL, blend, room_colours
 from cgc_envs.render.scene import Scene
 from cgc_envs.render.sprites import draw_sprite
-from cgc_envs.worlds.grid import OFFSETS, Cell, Grid
-from cgc_envs.worlds.world import Sprite
+from cgc_envs.tabular.grid import OFFSETS, Cell, Grid
+from cgc_envs.tabular.world import Sprite
 
 BOARD_HEIGHT, BOARD_WIDTH, MAX_TILE, MIN_TILE = 480, 720, 128, 4
 DIMMING = 0.48

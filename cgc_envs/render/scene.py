@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from cgc_envs.render.caption import Caption
-from cgc_envs.worlds.grid import Cell
-from cgc_envs.worlds.world import Sprite
+from cgc_envs.tabular.grid import Cell
+from cgc_envs.tabular.world import Sprite
 
 
 class Scene(NamedTuple):

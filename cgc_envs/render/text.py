@@ -1,7 +1,7 @@
 """The `ansi` render mode."""
 
 from cgc_envs.render.scene import Scene
-from cgc_envs.worlds.grid import Grid
+from cgc_envs.tabular.grid import Grid
 
 GLYPHS = {
     "apple": "a", "button": "P", "pressed": "p", "door": "D", "open door": "/", "lock": "L", "cookie": "o",

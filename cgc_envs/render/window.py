@@ -4,7 +4,7 @@ import os
 
 from cgc_envs.arrays import Array
 from cgc_envs.render.canvas import pygame
-from cgc_envs.worlds.grid import Action
+from cgc_envs.tabular.grid import Action
 
 ARROWS = {pygame.K_UP: Action.UP, pygame.K_RIGHT: Action.RIGHT, pygame.K_DOWN: Action.DOWN, pygame.K_LEFT: Action.LEFT}
 

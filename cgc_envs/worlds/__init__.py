@@ -1,1 +1,1 @@
-"""Each world's rules in plain Python, the tables compiled from them, and the exact solver."""
+"""The built-in worlds' rules, in plain Python."""

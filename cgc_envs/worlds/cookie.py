@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from cgc_envs.machines.machine import RewardMachine
-from cgc_envs.worlds.grid import Cell
+from cgc_envs.tabular.grid import Cell
+from cgc_envs.tabular.world import Observation, Outcome, Sprite, World
 from cgc_envs.worlds.three_rooms import ROOMS, SPOTS, START, filled_spots, floor_plan
-from cgc_envs.worlds.world import Observation, Outcome, Sprite, World
 
 BUTTON = (8, 13)
 ALL_SPOTS = (*SPOTS["north"], *SPOTS["south"])

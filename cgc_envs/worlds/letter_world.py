@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from cgc_envs.machines.machine import RewardMachine
-from cgc_envs.worlds.grid import Cell, Grid
-from cgc_envs.worlds.world import Observation, Outcome, Sprite, World
+from cgc_envs.tabular.grid import Cell, Grid
+from cgc_envs.tabular.world import Observation, Outcome, Sprite, World
 
 LETTER, C = (1, 1), (1, 5)
 TASK = """

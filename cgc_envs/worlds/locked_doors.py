@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 from cgc_envs.errors import InputError
 from cgc_envs.files import PathLike
-from cgc_envs.guidance.problem import Problem, Thing
+from cgc_envs.guidance.inference.problem import Problem, Thing
 from cgc_envs.machines.builder import MachineBuilder
 from cgc_envs.machines.machine import RewardMachine
-from cgc_envs.worlds.grid import Cell
+from cgc_envs.tabular.grid import Cell
+from cgc_envs.tabular.world import Observation, Outcome, Sprite, World
 from cgc_envs.worlds.locked_doors_files import (
     DEFAULT_LAYOUTS,
     DEFAULT_MAP,
@@ -20,7 +21,6 @@ from cgc_envs.worlds.locked_doors_files import (
     check_layout,
     read_layouts,
 )
-from cgc_envs.worlds.world import Observation, Outcome, Sprite, World
 
 LYING, CARRIED, USED = range(3)
 FLAGS = ("has_key1", "has_key2", "sees_key1", "sees_key2", "sees_apple", "sees_lock1", "sees_lock2")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from cgc_envs.errors import InputError, at_line, unknown
 from cgc_envs.files import MEGABYTE, PathLike, open_table, read_text
-from cgc_envs.worlds.grid import Cell, Grid
+from cgc_envs.tabular.grid import Cell, Grid
 
 DEFAULT_MAP = Path(__file__).parent / "data" / "locked_doors.map"
 DEFAULT_LAYOUTS = Path(__file__).parent / "data" / "locked_doors_layouts.csv"

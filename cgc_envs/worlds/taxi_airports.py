@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from cgc_envs.errors import InputError, check_fraction
-from cgc_envs.guidance.problem import Problem, Thing
+from cgc_envs.guidance.inference.problem import Problem, Thing
 from cgc_envs.machines.builder import sequence_task
 from cgc_envs.machines.machine import RewardMachine
-from cgc_envs.worlds.grid import Cell, Grid
-from cgc_envs.worlds.world import Observation, Outcome, Sprite, World
+from cgc_envs.tabular.grid import Cell, Grid
+from cgc_envs.tabular.world import Observation, Outcome, Sprite, World
 
 AIRPORTS = {(0, 0): "airport1", (0, 2): "airport2", (2, 2): "airport3"}
 

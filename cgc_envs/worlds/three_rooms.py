@@ -2,7 +2,7 @@
 
 from collections.abc import Container
 
-from cgc_envs.worlds.grid import Grid
+from cgc_envs.tabular.grid import Grid
 
 ROOMS = {"n": "north", "s": "south", "e": "east", "h": "hall"}
 START = (8, 2)

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from cgc_envs.machines.machine import RewardMachine
-from cgc_envs.worlds.grid import Cell
+from cgc_envs.tabular.grid import Cell
+from cgc_envs.tabular.world import Observation, Outcome, Sprite, World
 from cgc_envs.worlds.three_rooms import ROOMS, SPOTS, START, filled_spots, floor_plan
-from cgc_envs.worlds.world import Observation, Outcome, Sprite, World
 
 DOORS = ((8, 9), (8, 11))
 GOAL = (6, 13)

@@ -9,7 +9,7 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
 from cgc_envs.arrays import Array
-from cgc_envs.wrappers.lookup import find_attribute
+from cgc_envs.lookup import find_attribute
 from cgc_envs.wrappers.reading import Info
 
 VectorStep = tuple[Any, Array, Array, Array, Info]

@@ -14,11 +14,11 @@ from pettingzoo.utils.wrappers import BaseParallelWrapper
 
 from cgc_envs.errors import InputError, check_choice
 from cgc_envs.guidance.guide import Guide, MachineGuide
+from cgc_envs.guidance.planning.team import Dispatcher, Team
 from cgc_envs.guidance.shaping import NAVIGATION_BONUS, Shaping, Subgoals, leg_reward, potential_reward
-from cgc_envs.guidance.team import Dispatcher, Team
+from cgc_envs.lookup import narrate, propositions_of
 from cgc_envs.machines.machine import RewardMachine
 from cgc_envs.wrappers.encoding import Encoding
-from cgc_envs.wrappers.lookup import narrate, propositions_of
 from cgc_envs.wrappers.reading import Info, LabelFunction, Labeller, MachineReader, kept
 
 ByAgent = dict[Any, Any]

@@ -8,13 +8,13 @@ from gymnasium import spaces
 
 from cgc_envs.arrays import Array, Memo
 from cgc_envs.errors import InputError
+from cgc_envs.lookup import check_machine, narrate, propositions_of
 from cgc_envs.machines.definition import RewardFunction
 from cgc_envs.machines.formulas import holds
 from cgc_envs.machines.machine import RewardMachine
 from cgc_envs.machines.propositions import Propositions
 from cgc_envs.machines.table import MachineTable
 from cgc_envs.wrappers.encoding import Encoding
-from cgc_envs.wrappers.lookup import check_machine, narrate, propositions_of
 
 Info = dict[str, Any]
 LabelFunction = Callable[[Any, Any, Any, Info], Iterable[str] | None]

@@ -6,8 +6,8 @@ import gymnasium as gym
 
 from cgc_envs.guidance.guide import Guide
 from cgc_envs.guidance.shaping import NAVIGATION_BONUS, Shaping
+from cgc_envs.lookup import narrate, propositions_of
 from cgc_envs.wrappers.base import Step, Wrapper
-from cgc_envs.wrappers.lookup import narrate, propositions_of
 from cgc_envs.wrappers.reading import Info, kept
 
 

@@ -11,9 +11,9 @@ from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError
 from cgc_envs.guidance.guide import Guide
 from cgc_envs.guidance.shaping import NAVIGATION_BONUS, Shaping
+from cgc_envs.lookup import narrate, propositions_of
 from cgc_envs.machines.machine import RewardMachine
 from cgc_envs.wrappers.autoreset import EpisodeWrapper, Rows, infos_by_row
-from cgc_envs.wrappers.lookup import narrate, propositions_of
 from cgc_envs.wrappers.reading import Info, LabelFunction, Labeller, MachineReader, kept
 
 VectorEnv = gym.vector.VectorEnv[Any, Any, Any]

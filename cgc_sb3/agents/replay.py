@@ -13,10 +13,10 @@ from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize, is_vec
 
 from cgc_envs.arrays import Array, Memo, Numbering
 from cgc_envs.errors import InputError
+from cgc_envs.lookup import check_machine
 from cgc_envs.machines.machine import RewardMachine
 from cgc_envs.machines.table import MachineTable
 from cgc_envs.wrappers.encoding import Suffix
-from cgc_envs.wrappers.lookup import check_machine
 from cgc_sb3.agents.sampling import draw, gather, tensors
 
 CHECKED_STEPS = 64

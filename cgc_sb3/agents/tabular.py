@@ -9,7 +9,7 @@ import numpy as np
 from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError, check_count, check_fraction
 from cgc_envs.files import PathLike, open_archive, write_archive
-from cgc_envs.wrappers.lookup import find_attribute
+from cgc_envs.lookup import find_attribute
 from cgc_sb3.agents import tabular_kernels as kernels
 from cgc_sb3.agents.q_table import QTable, key_of
 from cgc_sb3.agents.tabular_compiled import CompiledLoop

@@ -10,7 +10,7 @@ from cgc_envs.envs.making import CrossProduct
 from cgc_envs.envs.single import WorldEnv
 from cgc_envs.machines.definition import Definition
 from cgc_envs.machines.machine import RewardMachine
-from cgc_envs.worlds.tables import FAILURE, SUCCESS, Tables
+from cgc_envs.tabular.tables import FAILURE, SUCCESS, Tables
 from cgc_envs.wrappers import GuidedShaping, RewardMachineObservation, RewardMachineTask
 from cgc_sb3.agents import tabular_kernels as kernels
 from cgc_sb3.agents.q_table import QTable

@@ -73,8 +73,8 @@ def collect(
     from tqdm import tqdm
 
     import cgc_envs
+    from cgc_envs.data.episodes import check_data_suffix
     from cgc_envs.envs.registry import make
-    from cgc_envs.guidance.episodes import check_data_suffix
 
     check_data_suffix(out)
     options.check_new(force, out)

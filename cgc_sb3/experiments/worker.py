@@ -9,8 +9,8 @@ import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from cgc_envs.data.episodes import Episodes
 from cgc_envs.errors import InputError
-from cgc_envs.guidance.episodes import Episodes
 from cgc_sb3.experiments.grid import Job
 from cgc_sb3.runs.defaults import DATA_EPISODES
 from cgc_sb3.runs.evaluation import evaluate

@@ -8,10 +8,10 @@ import numpy as np
 
 from cgc_envs.arrays import Array
 from cgc_envs.collecting import BATCH_SIZE, record
+from cgc_envs.data.episodes import Episodes
 from cgc_envs.envs.registry import full_id
 from cgc_envs.errors import InputError, check_count, check_fraction
 from cgc_envs.files import PathLike
-from cgc_envs.guidance.episodes import Episodes
 from cgc_sb3.runs.agent import Actor, load_best
 
 

@@ -13,9 +13,9 @@ import numpy as np
 from tqdm import tqdm
 
 import cgc_envs
+from cgc_envs.data.episodes import Episodes
 from cgc_envs.errors import InputError
 from cgc_envs.files import PathLike
-from cgc_envs.guidance.episodes import Episodes
 from cgc_envs.guidance.guide import Guide, MachineGuide
 from cgc_sb3.runs.agent import make_learner, reading_checkpoint
 from cgc_sb3.runs.defaults import DATA_EPISODES

@@ -9,8 +9,8 @@ from cgc_envs.arrays import Array
 from cgc_envs.envs.registry import make
 from cgc_envs.errors import InputError, check_count
 from cgc_envs.files import PathLike
+from cgc_envs.lookup import find_attribute, narrate
 from cgc_envs.render.display import FRAMES_PER_SECOND
-from cgc_envs.wrappers.lookup import find_attribute, narrate
 from cgc_sb3.runs.agent import Actor, load_best
 from cgc_sb3.runs.evaluation import play
 from cgc_sb3.runs.settings import seed_for

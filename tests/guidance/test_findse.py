@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 import cgc_envs
 from cgc_envs import InputError, MachineBuilder, Problem, RewardMachine, Thing, find_guidance
-from cgc_envs.guidance import findse
-from cgc_envs.guidance.atlas import survey
-from cgc_envs.guidance.fitting import Mixture
-from cgc_envs.guidance.posterior import Posterior
+from cgc_envs.guidance.inference.fitting import Mixture
+from cgc_envs.guidance.inference.posterior import Posterior
+from cgc_envs.guidance.planning import findse
+from cgc_envs.guidance.planning.atlas import survey
 
 DOORS, TAXI = "cgc/LockedDoors-v0", "cgc/TaxiAirports-v0"
 NO_DATA = cgc_envs.Episodes([frozenset()], np.zeros(1, int), np.array([0, 1]))

@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 
 import cgc_envs
 from cgc_envs import RewardMachine, find_guidance
-from cgc_envs.guidance.plan import DONE
 from cgc_envs.guidance.plan_guide import search_plan
-from cgc_envs.guidance.planners import SearchPlanner, simulate
+from cgc_envs.guidance.planning.plan import DONE
+from cgc_envs.guidance.planning.planners import SearchPlanner, simulate
 from cgc_envs.guidance.report import summarise
 from cgc_envs.guidance.store import load_guide, save_guide
-from cgc_envs.worlds.grid import OFFSETS
+from cgc_envs.tabular.grid import OFFSETS
 from cgc_envs.worlds.locked_doors_files import LAYOUTS
 
 DOORS = "cgc/LockedDoors-v0"

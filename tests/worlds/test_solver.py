@@ -1,7 +1,7 @@
 import pytest
 
 import cgc_envs
-from cgc_envs.worlds import solver
+from cgc_envs.tabular import solver
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,8 @@ import numpy as np
 from cgc_envs.arrays import Array, Memo, Numbering, distinct_rows
 from cgc_envs.errors import InputError, check_fraction
 from cgc_envs.machines.propositions import Propositions
-from cgc_envs.worlds.grid import Cell
-from cgc_envs.worlds.world import World
+from cgc_envs.tabular.grid import Cell
+from cgc_envs.tabular.world import World
 
 MAX_STATES = 8_000_000
 MAX_PROPOSITIONS = 63

@@ -7,8 +7,8 @@ import numpy as np
 
 from cgc_envs.arrays import Array, Memo
 from cgc_envs.errors import check_choice
-from cgc_envs.guidance.fitting import ClassModel, JointModel, Mixture, choose_model, unpack
-from cgc_envs.guidance.problem import Problem
+from cgc_envs.guidance.inference.fitting import ClassModel, JointModel, Mixture, choose_model, unpack
+from cgc_envs.guidance.inference.problem import Problem
 
 Knowledge = tuple[int, ...]
 """For each thing, a bit for every place where it may still be."""

@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from cgc_envs.guidance.problem import Problem
+from cgc_envs.guidance.inference.problem import Problem
 from cgc_envs.machines.machine import RewardMachine
-from cgc_envs.worlds.grid import Cell, Grid
+from cgc_envs.tabular.grid import Cell, Grid
 
 Shared = TypeVar("Shared", bound=Hashable)
 Observation = tuple[int, ...]

@@ -7,7 +7,7 @@ import numpy as np
 from cgc_envs.errors import InputError
 from cgc_envs.machines.machine import RewardMachine
 from cgc_envs.machines.table import MachineTable
-from cgc_envs.worlds.tables import FAILURE, SUCCESS, Tables
+from cgc_envs.tabular.tables import FAILURE, SUCCESS, Tables
 
 MAX_OUTCOMES = 5_000_000
 

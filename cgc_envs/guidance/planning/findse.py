@@ -12,9 +12,9 @@ import numpy as np
 
 from cgc_envs.arrays import Memo
 from cgc_envs.errors import InputError, check_count
-from cgc_envs.guidance.atlas import Atlas
-from cgc_envs.guidance.posterior import Knowledge, Posterior
-from cgc_envs.guidance.problem import ORIGIN, Problem, Site, TaskMove
+from cgc_envs.guidance.inference.posterior import Knowledge, Posterior
+from cgc_envs.guidance.inference.problem import ORIGIN, Problem, Site, TaskMove
+from cgc_envs.guidance.planning.atlas import Atlas
 
 MAX_SEARCH_NODES = 150_000
 MAX_PARTIAL_RUNS = 20_000

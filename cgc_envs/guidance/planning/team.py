@@ -9,9 +9,9 @@ from scipy.optimize import linear_sum_assignment
 from cgc_envs.arrays import Array, Memo
 from cgc_envs.errors import InputError
 from cgc_envs.guidance.guide import Guide
-from cgc_envs.guidance.plan import Stage
+from cgc_envs.guidance.inference.problem import Site
 from cgc_envs.guidance.plan_guide import PlanGuide
-from cgc_envs.guidance.problem import Site
+from cgc_envs.guidance.planning.plan import Stage
 from cgc_envs.machines.propositions import Propositions
 from cgc_envs.machines.table import MachineTable
 

@@ -8,9 +8,9 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from cgc_envs.arrays import Array, Memo, distinct_rows
-from cgc_envs.guidance.episodes import Episodes
+from cgc_envs.data.episodes import Episodes
+from cgc_envs.guidance.inference.problem import ORIGIN, Problem, Site
 from cgc_envs.guidance.positions import Positions, find_positions
-from cgc_envs.guidance.problem import ORIGIN, Problem, Site
 
 TWO_WAY_SHARE = 0.8
 

@@ -9,12 +9,12 @@ from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
 from cgc_envs.arrays import Array
+from cgc_envs.envs.team_batch import TeamBatch
 from cgc_envs.errors import InputError, check_count
 from cgc_envs.guidance.guide import Guide
+from cgc_envs.lookup import find_attribute
 from cgc_envs.wrappers.autoreset import infos_by_row
-from cgc_envs.wrappers.lookup import find_attribute
 from cgc_sb3.arena import Arena
-from cgc_sb3.team_batch import TeamBatch
 
 
 def make_vec_env(

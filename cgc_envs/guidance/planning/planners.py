@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from cgc_envs.arrays import Memo, Numbering
-from cgc_envs.guidance.atlas import Atlas
-from cgc_envs.guidance.branching import MAX_CASES, Node, Planner, PlanTooLargeError, Situation
-from cgc_envs.guidance.findse import Route
-from cgc_envs.guidance.plan import DONE, Plan
-from cgc_envs.guidance.posterior import Posterior
-from cgc_envs.guidance.problem import ORIGIN, Problem, Site, TaskMove
+from cgc_envs.guidance.inference.posterior import Posterior
+from cgc_envs.guidance.inference.problem import ORIGIN, Problem, Site, TaskMove
+from cgc_envs.guidance.planning.atlas import Atlas
+from cgc_envs.guidance.planning.branching import MAX_CASES, Node, Planner, PlanTooLargeError, Situation
+from cgc_envs.guidance.planning.findse import Route
+from cgc_envs.guidance.planning.plan import DONE, Plan
 from cgc_envs.mdp import DecisionProcess
 
 HOPELESS_TRIPS = 50

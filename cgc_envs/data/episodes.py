@@ -11,9 +11,9 @@ from typing import Any, Self
 import numpy as np
 
 from cgc_envs.arrays import Array
+from cgc_envs.data.label_log import read_label_log
 from cgc_envs.errors import InputError, at_line
 from cgc_envs.files import PathLike, open_archive, replacing, write_archive
-from cgc_envs.guidance.label_log import read_label_log
 
 VERSION = 1
 

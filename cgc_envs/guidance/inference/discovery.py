@@ -5,10 +5,10 @@ from collections import Counter
 import numpy as np
 from scipy import sparse
 
+from cgc_envs.data.episodes import Episodes
 from cgc_envs.errors import InputError, unknown
-from cgc_envs.guidance.episodes import Episodes
-from cgc_envs.guidance.evidence import sightings
-from cgc_envs.guidance.problem import Problem
+from cgc_envs.guidance.inference.evidence import sightings
+from cgc_envs.guidance.inference.problem import Problem
 from cgc_envs.machines.propositions import check_name
 
 MAX_INCONSISTENT_SHARE = 0.1

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from cgc_envs.guidance.findse import Route
-from cgc_envs.guidance.posterior import Knowledge
-from cgc_envs.guidance.problem import Problem, Site
+from cgc_envs.guidance.inference.posterior import Knowledge
+from cgc_envs.guidance.inference.problem import Problem, Site
+from cgc_envs.guidance.planning.findse import Route
 from cgc_envs.machines.definition import Definition, Edge
 from cgc_envs.machines.formulas import Formula, all_of
 from cgc_envs.machines.machine import RewardMachine

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cgc_envs.arrays import Array, Memo
+from cgc_envs.data.episodes import Episodes
 from cgc_envs.errors import InputError, unknown
-from cgc_envs.guidance.episodes import Episodes
-from cgc_envs.guidance.problem import Problem
+from cgc_envs.guidance.inference.problem import Problem
 
 MAX_CONTRADICTORY_SHARE = 0.05
 

@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from cgc_envs.arrays import Memo
-from cgc_envs.guidance.plan import DONE, FAILED, Plan, Stage
-from cgc_envs.guidance.posterior import Knowledge, Posterior
-from cgc_envs.guidance.problem import ORIGIN, Problem, Site
+from cgc_envs.guidance.inference.posterior import Knowledge, Posterior
+from cgc_envs.guidance.inference.problem import ORIGIN, Problem, Site
+from cgc_envs.guidance.planning.plan import DONE, FAILED, Plan, Stage
 from cgc_envs.machines.definition import Definition, Edge
 from cgc_envs.machines.formulas import Formula, all_of, any_of, negate, witness
 from cgc_envs.machines.machine import RewardMachine

@@ -11,8 +11,8 @@ from cgc_envs.arrays import Memo
 from cgc_envs.errors import InputError
 from cgc_envs.machines.machine import RewardMachine
 from cgc_envs.mdp import DecisionProcess
-from cgc_envs.worlds.product import cross_product
-from cgc_envs.worlds.tables import FAILURE, SUCCESS, Tables
+from cgc_envs.tabular.product import cross_product
+from cgc_envs.tabular.tables import FAILURE, SUCCESS, Tables
 
 MAX_BELIEFS = 500_000
 COUNTER_TOLERANCE = 1e-6

@@ -1,0 +1,1 @@
+"""From logged episodes to where things probably are."""

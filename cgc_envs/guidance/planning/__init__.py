@@ -1,0 +1,1 @@
+"""From a map and a belief to where to go next."""
