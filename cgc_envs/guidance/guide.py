@@ -4,14 +4,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from cgc_envs.arrays import Array
+from cgc_envs.errors import InputError
+from cgc_envs.guidance.follower import FAILED, FINISHED, UNDER_WAY, Aim, Caption, Follower, MachineFollower
 from cgc_envs.guidance.positions import Positions
 from cgc_envs.machines.analysis import counter_bound, state_values
 from cgc_envs.machines.machine import RewardMachine, State
+from cgc_envs.machines.propositions import Propositions
 
 EDGE_DISCOUNT = 0.9
 
@@ -28,6 +31,39 @@ class Guide(ABC):
     @abstractmethod
     def potentials(self, states: Sequence[State], gamma: float) -> Array:
         """Φ as (states, cells), where `positions` numbers the cells."""
+
+    @property
+    def has_subgoals(self) -> bool:
+        """Whether it comes from data, and so knows where to head for."""
+        return False
+
+    @property
+    def distances(self) -> Array:
+        """(fields, cells): steps to a subgoal; NaN where the data does not say."""
+        raise InputError("this shaping needs subgoals, so it needs a guide from data; use potential shaping")
+
+    def follower(self, propositions: Propositions) -> Follower:
+        """What follows this guide in an environment with these labels."""
+        return MachineFollower(self, propositions)
+
+    def check_fit(self, env: Any) -> None:
+        """Raise if the guide does not belong with this single, vector or parallel environment."""
+        self.positions.check_env(env)
+
+    def aim_of(self, state: State, propositions: Propositions) -> Aim:
+        """What a state of `machine` is after."""
+        name = self.machine.split(state)[0]
+        outcome = FINISHED if name in self.machine.accepting else FAILED if name in self.machine.failing else UNDER_WAY
+        return Aim(0, 0, 0, False, outcome)
+
+    def caption_of(self, state: State) -> Caption:
+        """A state of `machine` in words."""
+        machine = self.machine
+        name, counters = machine.split(state)
+        if machine.definition.features:
+            return Caption("Subgoal", (machine.features[machine.feature_of[name]].replace("_", " "),))
+        values = [f"{counter} = {value}" for counter, value in zip(machine.counters, counters)]
+        return Caption("Machine state", (", ".join([name, *values]),))
 
     def __deepcopy__(self, memo: object) -> Self:
         return self  # never changed, and Gymnasium copies every wrapper's arguments

@@ -11,11 +11,12 @@ from scipy import sparse
 from cgc_envs.arrays import Array
 from cgc_envs.data.episodes import Episodes
 from cgc_envs.errors import check_choice
+from cgc_envs.guidance.follower import UNDER_WAY, Aim, Caption
 from cgc_envs.guidance.guide import Guide
 from cgc_envs.guidance.inference.discovery import find_places, locate_fixed_labels
 from cgc_envs.guidance.inference.evidence import gather_evidence
 from cgc_envs.guidance.inference.posterior import Posterior
-from cgc_envs.guidance.inference.problem import ORIGIN, Problem
+from cgc_envs.guidance.inference.problem import ORIGIN, Problem, Site
 from cgc_envs.guidance.planning.atlas import Atlas, survey
 from cgc_envs.guidance.planning.branching import PlanTooLargeError
 from cgc_envs.guidance.planning.findse import FindSE, Route
@@ -23,6 +24,7 @@ from cgc_envs.guidance.planning.plan import DONE, Plan, linear_plan
 from cgc_envs.guidance.planning.planners import BranchingPlanner, SearchPlanner
 from cgc_envs.guidance.positions import Positions
 from cgc_envs.machines.machine import RewardMachine, State
+from cgc_envs.machines.propositions import Propositions
 
 PLANS = ("branching", "linear")
 METHODS = ("exact", "sampled")
@@ -59,6 +61,31 @@ class PlanGuide(Guide):
     @property
     def positions(self) -> Positions:
         return self.atlas.positions
+
+    @property
+    def has_subgoals(self) -> bool:
+        return True
+
+    @property
+    def distances(self) -> Array:
+        return self.atlas.distances
+
+    def aim_of(self, state: State, propositions: Propositions) -> Aim:
+        stage = self.plan.stages.get(str(state))
+        return self.aim_at(stage.subgoal, propositions) if stage else super().aim_of(state, propositions)
+
+    def aim_at(self, site: Site, propositions: Propositions) -> Aim:
+        number, arrival = self.atlas.numbers[site], propositions.bits.get(site.label or site.place or "", 0)
+        return Aim(number, number, arrival, site.label is None, UNDER_WAY)
+
+    def caption_of(self, state: State) -> Caption:
+        stage = self.plan.stages.get(str(state))
+        if stage is None:
+            return Caption(lines=("done",))
+        posterior = self.posterior
+        rows = posterior.given(stage.knowledge or posterior.ignorance).round(2).tolist()
+        belief = tuple((thing, tuple(zip(posterior.places, row))) for thing, row in zip(posterior.things, rows))
+        return Caption(lines=(stage.subgoal.in_words,), belief=belief)
 
     @cached_property
     def subgoal_numbers(self) -> Array:

@@ -34,6 +34,12 @@ class Positions:
         self._pick = itemgetter(*columns or [0])
         self._located = Memo(self._number)
 
+    def check_env(self, env: Any) -> None:
+        if hasattr(env, "possible_agents"):
+            self.check_space(env.observation_space(env.possible_agents[0]))
+        else:
+            self.check_space(getattr(env, "single_observation_space", env.observation_space))
+
     def check_space(self, space: spaces.Space[Any]) -> None:
         """Raise if observations have clearly changed form since the data was logged."""
         if not self.columns:
@@ -52,14 +58,16 @@ class Positions:
             raise InputError(f"the guide's positions are whole numbers, not {values}: {CHANGED}")
         return self._numbers.get(tuple(math.floor(value / self.cell_size) for value in values), len(self.cells))
 
-    def locate(self, obs: Any) -> int:
+    def locate(self, obs: Any, info: dict[str, Any]) -> int:
+        """The cell of one step or reset."""
         if not self.columns:
             return 0
         if type(obs) is not np.ndarray or obs.ndim != 1:
             obs = np.ravel(obs[self.key or INNER_KEY] if isinstance(obs, dict) else obs)
         return self._located[self._pick(obs.tolist())]
 
-    def locate_batch(self, obs: Any, size: int) -> Array:
+    def locate_batch(self, obs: Any, info: dict[str, Any], size: int) -> Array:
+        """The cells of a batch of observations, with its vector info."""
         if not self.columns:
             return np.zeros(size, np.int64)
         rows = as_rows(obs[self.key or INNER_KEY] if isinstance(obs, dict) else obs, size).tolist()

@@ -1,122 +1,131 @@
 """The shaped reward. Each formula takes plain numbers or whole batches, so every interface shares it."""
 
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cgc_envs.arrays import Array, Memo, with_room
 from cgc_envs.errors import InputError, check_choice, check_fraction
-from cgc_envs.guidance.guide import Guide, MachineGuide
-from cgc_envs.machines.propositions import Propositions
-from cgc_envs.machines.table import MachineTable
+from cgc_envs.guidance.follower import FAILED, FINISHED, UNDER_WAY, Aim, Follower, MachineFollower
+from cgc_envs.guidance.team import TeamFollower, TeamState
 
-if TYPE_CHECKING:
-    from cgc_envs.guidance.plan_guide import PlanGuide
-
-MODES = ("potential", "paper", "legs")
+MODES = ("progress", "potential", "paper")
 NAVIGATION_BONUS = 0.3
-PROGRESS_REWARD = 0.1
+STEP_COST = 0.1
+FAILURE_COST = 1.5
+"""More than idling for ever costs at γ = 0.9, or agents would end their episodes on purpose."""
 
 
-def potential_reward(reward: Any, before: Any, after: Any, terminated: Any, gamma: float) -> Any:
-    """r + γΦ′ − Φ, with Φ′ = 0 at termination but not at truncation. Theorem 1 covers this."""
-    return reward + gamma * after * (1 - terminated) - before
+def choose_mode(mode: str | None, gamma: float | None) -> str:
+    """The mode that these arguments of `GuidedShaping` ask for."""
+    if mode is None:
+        return "progress" if gamma is None else "potential"
+    if mode == "legs":
+        return "progress"
+    check_choice("shaping mode", mode, MODES)
+    if gamma is None and mode != "progress":
+        raise InputError(f"{mode} shaping needs the learner's gamma")
+    return mode
 
 
-def leg_reward(progress: Any, arrived: Any, redirected: Any, terminated: Any) -> tuple[Any, Any]:
-    """A leg's reward, and whether the leg is over.
-
-    A leg that news cuts short while the agent is on its way pays like an arrival. Otherwise agents would
-    learn to shun the places that lie on the way.
-    """
-    on_course = redirected & (progress > 0) & (terminated == 0)
-    return PROGRESS_REWARD * progress + (arrived | on_course), arrived | redirected | terminated
+def potential_reward(before: Any, after: Any, terminated: Any, gamma: float) -> Any:
+    """γΦ′ − Φ, with Φ′ = 0 at termination but not at truncation. Theorem 1 covers this."""
+    return gamma * after * (1 - terminated) - before
 
 
-class Subgoals:
-    """What the `paper` and `legs` modes need to know of each site in a guide's atlas."""
-
-    def __init__(self, guide: Guide, propositions: Propositions, mode: str) -> None:
-        if isinstance(guide, MachineGuide):
-            raise InputError(f"{mode} shaping needs subgoals, so it needs a guide from data; use potential shaping")
-        self.guide = cast("PlanGuide", guide)
-        sites, self.distances = self.guide.atlas.sites, self.guide.atlas.distances
-        self.masks = propositions.array([propositions.bits.get(site.label or site.place or "", 0) for site in sites])
-        self.is_place = np.array([site.label is None for site in sites])
-        self._known, self._filled = np.isfinite(self.distances), np.nan_to_num(self.distances)
-
-    def arrived(self, site: Any, labels: Any) -> Any:
-        return (self.masks[site] & labels) != 0
-
-    def progress(self, site: Any, cell: Any, next_cell: Any) -> Any:
-        """Steps gained towards a site; 0 where the data does not say."""
-        gained = self._filled[site, cell] - self._filled[site, next_cell]
-        return np.minimum(np.maximum(gained, -1.0), 1.0) * (self._known[site, cell] & self._known[site, next_cell])
+class ShapedStep(NamedTuple):
+    state: Any
+    """The follower's next state."""
+    added: float
+    """What the shaping adds to the task's reward."""
 
 
 class Shaping:
-    """`shape(state, next_state, labels, cell, next_cell, reward, terminated)` gives `(reward, leg_ended)`.
+    """What a guide adds to the task's reward.
 
-    States are numbers in `table`, and cells are numbers from `guide.positions`.
+    :param follower: From `guide.follower`. `potential` and `paper` need a `MachineFollower`.
+    :param mode: One of `MODES`.
+    :param gamma: The learner's discount. `progress` needs none.
+    :param bonus: The paper's m.
     """
 
     def __init__(
-        self, guide: Guide, propositions: Propositions, gamma: float, mode: str, bonus: float = NAVIGATION_BONUS
+        self, follower: Follower, mode: str, gamma: float | None = None, bonus: float = NAVIGATION_BONUS
     ) -> None:
-        if not isinstance(guide, Guide):
-            raise InputError(f"expected a guide from find_guidance, not {guide!r}")
-        check_choice("shaping mode", mode, MODES)
-        self.guide, self.gamma, self.mode, self.bonus = guide, check_fraction("gamma", gamma), mode, bonus
-        self.table = MachineTable(guide.machine, propositions)
-        self.shape = {"potential": self._potential, "paper": self._paper, "legs": self._legs}[mode]
-        self.adds = mode != "legs"
-        """Whether the shaping adds to the task's reward, or takes its place."""
-        self.steps = Memo(self._work_out)
+        self.follower, self.guide, self.mode, self.bonus = follower, follower.guide, mode, bonus
+        self.gamma = None if mode == "progress" else check_fraction("gamma", gamma)
+        self.steps: Memo[tuple[Any, int, int, int, bool, bool], ShapedStep] = Memo(self._step)
+        """`steps[state, labels, cell, next_cell, terminated, reward > 0]` is one step, remembered."""
         if mode == "potential":
-            self._potentials = guide.potentials(self.table.states, self.gamma)
-            self._valued = len(self.table.states)
+            self._potentials, self._valued = np.zeros((0, len(self.guide.positions.cells) + 1)), 0
         else:
-            self._subgoals = Subgoals(guide, propositions, mode)
-            self._site = self._subgoals.guide.subgoal_numbers
+            self._distances = self.guide.distances
+        self._team_progress = Memo[tuple[Any, ...], float](lambda key: float(self._progress(*key)))
 
-    def _work_out(self, key: tuple[int, int, int, int, bool]) -> tuple[int, float, bool]:
-        """The next state, the shaping's own part of the reward, and whether a leg ends within the episode."""
-        state, labels, cell, next_cell, terminated = key
-        target = self.table.moves[state][labels].target
-        added, leg_ended = self.shape(state, target, labels, cell, next_cell, 0.0, terminated)
-        return target, float(added), bool(leg_ended and not terminated)
+    def _step(self, key: tuple[Any, int, int, int, bool, bool]) -> ShapedStep:
+        state, labels, cell, next_cell, terminated, paid = key
+        next_state = self.follower.move(state, labels, next_cell)
+        return ShapedStep(next_state, float(self.added(state, next_state, labels, cell, next_cell, terminated, paid)))
+
+    def added(
+        self, state: Any, next_state: Any, labels: Any, cell: Any, next_cell: Any, terminated: Any, paid: Any
+    ) -> Any:
+        """The shaping's part of a step's reward. `paid` says whether the task's own part is positive.
+
+        With a `MachineFollower`, the arguments may be arrays that broadcast.
+        """
+        if self.mode == "potential":
+            assert self.gamma is not None
+            values = self.potentials
+            return potential_reward(values[state, cell], values[next_state, next_cell], terminated, self.gamma)
+        aim = self.follower.aim(state)
+        arrived = ((aim.arrival & labels) != 0) & (state != next_state)
+        if self.mode == "paper":  # Algorithm 2 as printed: Φ = 0 and Φ′ = m on a navigation transition
+            assert self.gamma is not None
+            return self.gamma * self.bonus * (arrived & (aim.is_place != 0))
+        return self._progress(aim, self.follower.aim(next_state), arrived, cell, next_cell, terminated, paid)
+
+    def _progress(
+        self, aim: Aim, next_aim: Aim, arrived: Any, cell: Any, next_cell: Any, terminated: Any, paid: Any
+    ) -> Any:
+        """A step that gains all it could is free, and any other costs. So no loop can pay."""
+        ahead = np.where(aim.goal == next_aim.goal, next_aim.field, aim.field)
+        gained = self._distances[aim.field, cell] - self._distances[ahead, next_cell]
+        gained = np.where(np.isnan(gained), 0.0, np.minimum(np.maximum(gained, -1.0), 1.0))
+        finished = (next_aim.outcome == FINISHED) | np.logical_and(terminated, paid)
+        failed = ((next_aim.outcome == FAILED) | terminated) & ~np.asarray(finished)
+        added = np.where(failed, -FAILURE_COST, STEP_COST * (np.where(arrived | finished, 1.0, gained) - 1))
+        return np.where(aim.outcome == UNDER_WAY, added, 0.0)
 
     @property
     def potentials(self) -> Array:
         """Φ by state number and cell. A counting machine keeps meeting new states."""
-        if self._valued < len(self.table.states):
-            new = self.guide.potentials(self.table.states[self._valued :], self.gamma)
-            self._potentials = with_room(self._potentials, len(self.table.states))
-            self._potentials[self._valued : len(self.table.states)] = new
-            self._valued = len(self.table.states)
+        assert isinstance(self.follower, MachineFollower) and self.gamma is not None
+        states = self.follower.table.states
+        if self._valued < len(states):
+            self._potentials = with_room(self._potentials, len(states))
+            self._potentials[self._valued : len(states)] = self.guide.potentials(states[self._valued :], self.gamma)
+            self._valued = len(states)
         return self._potentials
 
-    def _potential(
-        self, state: Any, next_state: Any, labels: Any, cell: Any, next_cell: Any, reward: Any, terminated: Any
-    ) -> tuple[Any, Any]:
-        values = self.potentials
-        return potential_reward(
-            reward, values[state, cell], values[next_state, next_cell], terminated, self.gamma
-        ), False
-
-    def _paper(
-        self, state: Any, next_state: Any, labels: Any, cell: Any, next_cell: Any, reward: Any, terminated: Any
-    ) -> tuple[Any, Any]:
-        """Algorithm 2 as printed: Φ = 0 and Φ′ = m on a navigation transition. That does not telescope."""
-        site = self._site[state]
-        navigated = self._subgoals.is_place[site] & self._subgoals.arrived(site, labels) & (state != next_state)
-        return reward + self.gamma * self.bonus * navigated, False
-
-    def _legs(
-        self, state: Any, next_state: Any, labels: Any, cell: Any, next_cell: Any, reward: Any, terminated: Any
-    ) -> tuple[Any, Any]:
-        site, subgoals = self._site[state], self._subgoals
-        redirected = site != self._site[next_state]
-        return leg_reward(
-            subgoals.progress(site, cell, next_cell), subgoals.arrived(site, labels), redirected, terminated
-        )
+    def added_for_team(
+        self,
+        team: TeamFollower,
+        state: TeamState,
+        next_state: TeamState,
+        labels: Sequence[int],
+        terminated: Sequence[bool],
+        paid: Sequence[bool],
+    ) -> list[float]:
+        """`added` for each agent of a team. Everything is in the order of the agents."""
+        if self.mode == "potential":
+            assert self.gamma is not None
+            before, after = (team.potentials(each, self.potentials, self.gamma) for each in (state, next_state))
+            return [potential_reward(*values, self.gamma) for values in zip(before, after, terminated)]
+        steps = zip(team.aims(state), team.aims(next_state), labels, state.cells, next_state.cells, terminated, paid)
+        moved_on = state.shared != next_state.shared
+        return [
+            self._team_progress[aim, next_aim, moved_on and bool(aim.arrival & seen), *rest]
+            for aim, next_aim, seen, *rest in steps
+        ]

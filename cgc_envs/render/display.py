@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 
 from cgc_envs.arrays import Memo
+from cgc_envs.guidance.follower import Caption
 from cgc_envs.guidance.guide import Guide
 from cgc_envs.machines.machine import RewardMachine
 from cgc_envs.machines.propositions import Propositions
-from cgc_envs.render.caption import Caption, Narrator
+from cgc_envs.render.caption import Narrator
 from cgc_envs.render.scene import Scene
 from cgc_envs.render.text import draw_text
 from cgc_envs.tabular.grid import Cell
@@ -36,7 +37,7 @@ class Display:
 
     def follow(self, subject: RewardMachine | Guide) -> None:
         """Show this machine or guide in the side panel. A guide from data says most, so it stays."""
-        if isinstance(subject, Guide) or self._narrator is None or self._narrator.guide is None:
+        if isinstance(subject, Guide) or self._narrator is None or not self._narrator.guide.has_subgoals:
             self._narrator = Narrator(subject, self.propositions)
 
     def _list_sprites(self, key: tuple[Hashable, frozenset[str] | None]) -> tuple[Sprite, ...]:

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from cgc_envs.arrays import Array, Memo
+from cgc_envs.guidance.follower import Belief
 from cgc_envs.render.canvas import pixels, pygame, write
-from cgc_envs.render.caption import Belief
 from cgc_envs.render.palette import FAINT, INK, PANEL, TEXT, WALL, Colour
 from cgc_envs.render.scene import Scene
 from cgc_envs.render.sprites import draw_sprite

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from cgc_envs.render.caption import Caption
+from cgc_envs.guidance.follower import Caption
 from cgc_envs.tabular.grid import Cell
 from cgc_envs.tabular.world import Sprite
 

@@ -13,9 +13,9 @@ from pettingzoo import ParallelEnv
 from pettingzoo.utils.wrappers import BaseParallelWrapper
 
 from cgc_envs.errors import InputError, check_choice
-from cgc_envs.guidance.guide import Guide, MachineGuide
-from cgc_envs.guidance.planning.team import Dispatcher, Team
-from cgc_envs.guidance.shaping import NAVIGATION_BONUS, Shaping, Subgoals, leg_reward, potential_reward
+from cgc_envs.guidance.guide import Guide
+from cgc_envs.guidance.shaping import NAVIGATION_BONUS, Shaping, choose_mode
+from cgc_envs.guidance.team import TeamFollower, TeamState
 from cgc_envs.lookup import narrate, propositions_of
 from cgc_envs.machines.machine import RewardMachine
 from cgc_envs.wrappers.encoding import Encoding
@@ -123,30 +123,42 @@ class RewardMachineTask(RewardMachineObservation):
         return self._observe(obs), dict.fromkeys(obs, reward), terminated, truncated, infos
 
 
-class SubgoalObservation(_TeamWrapper):
-    """Adds each agent's own subgoal to its observation. The guide's shared belief decides who goes where."""
+class _Guided(_TeamWrapper):
+    _state: TeamState
 
     def __init__(self, env: TeamEnv, guide: Guide) -> None:
         super().__init__(env)
-        self.team = Team(Dispatcher(guide), propositions_of(env))
-        for agent in env.possible_agents:
-            guide.positions.check_space(env.observation_space(agent))
-        names = self.team.dispatcher.names
-        self._encodings = {agent: Encoding(env.observation_space(agent), len(names)) for agent in env.possible_agents}
+        guide.check_fit(env)
+        self.guide, self.team = guide, TeamFollower(guide.follower(propositions_of(env)))
+        narrate(env, guide)
+
+    def _read(self, obs: ByAgent, infos: ByAgent, fresh: bool) -> list[int]:
+        labels = [infos[agent]["labels"] for agent in obs]
+        cells = [self.guide.positions.locate(seen, infos[agent]) for agent, seen in obs.items()]
+        self._state = self.team.start(labels, cells) if fresh else self.team.move(self._state, labels, cells)
+        return labels
+
+
+class SubgoalObservation(_Guided):
+    """Adds each agent's own subgoal to its observation. The guide's shared belief decides who goes where."""
+
+    def __init__(self, env: TeamEnv, guide: Guide) -> None:
+        super().__init__(env, guide)
+        size = len(self.team.features)
+        self._encodings = {agent: Encoding(env.observation_space(agent), size) for agent in env.possible_agents}
         self._templates = {
-            agent: [encoding.template(row) for row in encoding.suffix.encode(np.array(self.team.dispatcher.feature_of))]
+            agent: [encoding.template(row) for row in encoding.suffix.encode(np.arange(size))]
             for agent, encoding in self._encodings.items()
         }
-        narrate(env, guide)
 
     def observation_space(self, agent: Any) -> spaces.Space[Any]:
         return self._encodings[agent].space
 
     def _observe(self, obs: ByAgent, infos: ByAgent, fresh: bool) -> ByAgent:
-        subgoals = self.team.read([infos[agent]["labels"] for agent in obs], list(obs.values()), fresh)
+        self._read(obs, infos, fresh)
         return {
-            agent: self._encodings[agent].join(seen, self._templates[agent][subgoal])
-            for (agent, seen), subgoal in zip(obs.items(), subgoals)
+            agent: self._encodings[agent].join(seen, self._templates[agent][feature])
+            for (agent, seen), feature in zip(obs.items(), self._state.features)
         }
 
     def reset(self, seed: int | None = None, options: Info | None = None) -> tuple[ByAgent, ByAgent]:
@@ -158,62 +170,34 @@ class SubgoalObservation(_TeamWrapper):
         return self._observe(obs, infos, fresh=False), rewards, terminated, truncated, infos
 
 
-class GuidedShaping(_TeamWrapper):
-    """With a guide from data, each agent is shown its own subgoal and is shaped towards it.
-
-    That subgoal takes the place of the plan's in a `RewardMachineObservation` directly inside. Under `legs`
-    this only marks `info["leg_ended"]`; the SB3 adapter makes that the end of the agent's episode.
-    """
+class GuidedShaping(_Guided):
+    """With a guide from data, each agent is shown its own subgoal and is shaped towards it."""
 
     def __init__(
-        self, env: TeamEnv, guide: Guide, gamma: float, mode: str = "potential", bonus: float = NAVIGATION_BONUS
+        self,
+        env: TeamEnv,
+        guide: Guide,
+        gamma: float | None = None,
+        mode: str | None = None,
+        bonus: float = NAVIGATION_BONUS,
     ) -> None:
-        check_choice("shaping mode for a team", mode, ("potential", "legs"))
-        self.shaping = Shaping(guide, propositions_of(env), gamma, mode, bonus)
-        self._team: Team | None = None
-        if not isinstance(guide, MachineGuide):
-            if type(env) is RewardMachineObservation and env.machine == guide.machine:
-                env = env.env
-            if not isinstance(env, SubgoalObservation) or env.team.dispatcher.guide is not guide:
-                env = SubgoalObservation(env, guide)
-            self._team, self._subgoals = env.team, Subgoals(guide, propositions_of(env), mode)
-        super().__init__(env)
-        self._state = 0
-        self._before: ByAgent = {}
-
-    def _standing(self, obs: ByAgent) -> ByAgent:
-        """Each agent's potential; or under `legs`, its subgoal and its cell."""
-        team = self._team
-        if team is None:
-            return dict.fromkeys(obs, self.shaping.potentials[self._state, 0])
-        if self.shaping.mode == "legs":
-            return dict(zip(obs, zip(team.subgoals, team.cells)))
-        return dict(zip(obs, team.potentials(self.shaping.potentials, self.shaping.gamma)))
+        mode = choose_mode(mode, gamma)
+        check_choice("shaping mode for a team", mode, ("progress", "potential"))
+        if guide.has_subgoals and not isinstance(env, SubgoalObservation):
+            env = SubgoalObservation(env, guide)
+        super().__init__(env, guide)
+        self.shaping = Shaping(self.team.follower, mode, gamma, bonus)
 
     def reset(self, seed: int | None = None, options: Info | None = None) -> tuple[ByAgent, ByAgent]:
         obs, infos = self.env.reset(seed=seed, options=options)
-        self._state = self.shaping.table.start(*(infos[agent]["labels"] for agent in obs))
-        self._before = self._standing(obs)
+        self._read(obs, infos, fresh=True)
         return obs, infos
 
     def step(self, actions: ByAgent) -> TeamStep:
         obs, rewards, terminated, truncated, infos = self.env.step(actions)
-        if self._team is None:
-            self._state = self.shaping.table.read(self._state, (infos[agent]["labels"] for agent in obs))
-        after, shaped = self._standing(obs), {}
+        before, labels = self._state, self._read(obs, infos, fresh=False)
+        ended, paid = [terminated[agent] for agent in obs], [rewards[agent] > 0 for agent in obs]
+        added = self.shaping.added_for_team(self.team, before, self._state, labels, ended, paid)
         for agent in obs:
-            info = infos[agent]
-            before, info["task_reward"] = self._before.get(agent, after[agent]), rewards[agent]
-            if self.shaping.mode == "legs":
-                (site, cell), (next_site, next_cell) = self._before[agent], after[agent]
-                progress, arrived = (
-                    self._subgoals.progress(site, cell, next_cell),
-                    self._subgoals.arrived(site, info["labels"]),
-                )
-                reward, leg_ended = leg_reward(progress, arrived, site != next_site, terminated[agent])
-                info["leg_ended"] = bool(leg_ended) and not terminated[agent]
-            else:
-                reward = potential_reward(rewards[agent], before, after[agent], terminated[agent], self.shaping.gamma)
-            shaped[agent] = float(reward)
-        self._before = after
-        return obs, shaped, terminated, truncated, infos
+            infos[agent]["task_reward"] = float(rewards[agent])
+        return obs, {agent: rewards[agent] + more for agent, more in zip(obs, added)}, terminated, truncated, infos

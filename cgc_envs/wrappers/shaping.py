@@ -5,19 +5,18 @@ from typing import Any
 import gymnasium as gym
 
 from cgc_envs.guidance.guide import Guide
-from cgc_envs.guidance.shaping import NAVIGATION_BONUS, Shaping
+from cgc_envs.guidance.shaping import NAVIGATION_BONUS, Shaping, choose_mode
 from cgc_envs.lookup import narrate, propositions_of
 from cgc_envs.wrappers.base import Step, Wrapper
-from cgc_envs.wrappers.reading import Info, kept
+from cgc_envs.wrappers.reading import Info
 
 
 class GuidedShaping(Wrapper):
     """Shapes the reward by a guide. The task's own reward stays in `info["task_reward"]`.
 
+    - `progress`: a step that gains all it could towards the subgoal is free, and any other costs.
     - `potential`: adds γΦ′ − Φ, which leaves the optimal policy unchanged. Give it the learner's γ.
     - `paper`: the paper's Algorithm 2, which adds γ × `bonus` (its m) on reaching each place.
-    - `legs`: for training only. Each subgoal is an episode of its own, marked by `info["leg_ended"]`,
-      after which `reset()` with no seed and no options lets the world carry on.
 
     >>> import cgc_envs
     >>> env = gym.make("cgc/Office-v0")
@@ -28,34 +27,26 @@ class GuidedShaping(Wrapper):
         self,
         env: gym.Env[Any, Any],
         guide: Guide,
-        gamma: float,
-        mode: str = "potential",
+        gamma: float | None = None,
+        mode: str | None = None,
         bonus: float = NAVIGATION_BONUS,
     ) -> None:
         super().__init__(env, guide=guide, gamma=gamma, mode=mode, bonus=bonus)
-        self.shaping = Shaping(guide, propositions_of(env), gamma, mode, bonus)
-        guide.positions.check_space(env.observation_space)
-        self._steps, self._locate, self._adds = self.shaping.steps, guide.positions.locate, self.shaping.adds
+        self.shaping = Shaping(guide.follower(propositions_of(env)), choose_mode(mode, gamma), gamma, bonus)
+        guide.check_fit(env)
+        self._steps, self._locate = self.shaping.steps, guide.positions.locate
         self._state = self._cell = 0
-        self._between_legs: tuple[Any, Info] | None = None
         narrate(env, guide)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
-        paused, self._between_legs = self._between_legs, None
-        if paused and seed is None and not options:
-            return paused
         obs, info = self.env.reset(seed=seed, options=options)
-        self._state, self._cell = self.shaping.table.start(info["labels"]), self._locate(obs)
+        self._cell = self._locate(obs, info)
+        self._state = self.shaping.follower.start(info["labels"], self._cell)
         return obs, info
 
     def step(self, action: Any) -> Step:
         obs, reward, terminated, truncated, info = self.env.step(action)
-        cell, self._cell = self._cell, self._locate(obs)
-        self._state, added, leg_ended = self._steps[self._state, info["labels"], cell, self._cell, terminated]
-        info["task_reward"] = reward
-        self._between_legs = None
-        if leg_ended:
-            info["leg_ended"] = terminated = True
-            if not truncated:
-                self._between_legs = kept(obs), {"labels": info["labels"]}
-        return obs, float(reward) + added if self._adds else added, terminated, truncated, info
+        cell, self._cell = self._cell, self._locate(obs, info)
+        info["task_reward"] = reward = float(reward)
+        self._state, added = self._steps[self._state, info["labels"], cell, self._cell, terminated, reward > 0]
+        return obs, reward + added, terminated, truncated, info

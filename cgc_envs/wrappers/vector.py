@@ -10,7 +10,7 @@ from gymnasium.vector.utils import batch_space, iterate
 from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError
 from cgc_envs.guidance.guide import Guide
-from cgc_envs.guidance.shaping import NAVIGATION_BONUS, Shaping
+from cgc_envs.guidance.shaping import NAVIGATION_BONUS, Shaping, choose_mode
 from cgc_envs.lookup import narrate, propositions_of
 from cgc_envs.machines.machine import RewardMachine
 from cgc_envs.wrappers.autoreset import EpisodeWrapper, Rows, infos_by_row
@@ -139,32 +139,32 @@ class RewardMachineTask(RewardMachineObservation):
 
 
 class GuidedShaping(EpisodeWrapper):
-    """Under `legs` it only marks `info["leg_ended"]`; the SB3 adapter makes that the end of an episode."""
-
     def __init__(
-        self, env: VectorEnv, guide: Guide, gamma: float, mode: str = "potential", bonus: float = NAVIGATION_BONUS
+        self,
+        env: VectorEnv,
+        guide: Guide,
+        gamma: float | None = None,
+        mode: str | None = None,
+        bonus: float = NAVIGATION_BONUS,
     ) -> None:
         super().__init__(env)
-        self.shaping = Shaping(guide, propositions_of(env), gamma, mode, bonus)
-        guide.positions.check_space(env.single_observation_space)
+        self.shaping = Shaping(guide.follower(propositions_of(env)), choose_mode(mode, gamma), gamma, bonus)
+        guide.check_fit(env)
         self._states, self._cells = np.zeros((2, env.num_envs), np.int64)
         narrate(env, guide)
 
     def _begin(self, rows: Rows, obs: Any, info: Info) -> None:
-        self._states[rows] = list(map(self.shaping.table.start, info["labels"][rows].tolist()))
-        self._cells[rows] = self.shaping.guide.positions.locate_batch(obs, self.num_envs)[rows]
+        self._cells[rows] = cells = self.shaping.guide.positions.locate_batch(obs, info, self.num_envs)[rows]
+        self._states[rows] = list(map(self.shaping.follower.start, info["labels"][rows].tolist(), cells.tolist()))
 
     def _advance(
         self, rows: Rows, actions: Any, obs: Any, rewards: Array, terminated: Array, info: Info
     ) -> tuple[Array, Array]:
         shaping = self.shaping
-        cells = shaping.guide.positions.locate_batch(obs, self.num_envs)[rows]
-        columns = self._states[rows], info["labels"][rows], self._cells[rows], cells, terminated
+        cells = shaping.guide.positions.locate_batch(obs, info, self.num_envs)[rows]
+        columns = self._states[rows], info["labels"][rows], self._cells[rows], cells, terminated, rewards > 0
         steps = map(shaping.steps.__getitem__, zip(*[column.tolist() for column in columns]))
-        self._states[rows], added, leg_ended = zip(*steps)
+        self._states[rows], added = zip(*steps)
         self._cells[rows] = cells
         self._note(info, rows, task_reward=rewards.copy())
-        if shaping.adds:
-            return rewards + added, terminated
-        self._note(info, rows, leg_ended=np.array(leg_ended))
-        return np.array(added), terminated
+        return rewards + added, terminated

@@ -39,9 +39,7 @@ class AllHeadsBuffer(AnnotatedBuffer):
         self.states[at] = [info["previous_machine_state"] for info in infos]
         self.world_rewards[at] = [info.get("task_reward", paid) for info, paid in zip(infos, reward.tolist())]
         self.world_ended[at] = [
-            info["world_ended"]
-            if relabeller.pays
-            else ended and not (info.get("TimeLimit.truncated") or info.get("leg_ended"))
+            info["world_ended"] if relabeller.pays else ended and not info.get("TimeLimit.truncated")
             for info, ended in zip(infos, done.tolist())
         ]
         self.cells[at, :, 0], self.cells[at, :, 1] = (

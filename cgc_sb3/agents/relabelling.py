@@ -15,10 +15,10 @@ class Relabeller:
         if shaping is not None and shaping.guide.machine != machine:
             raise InputError("steps cannot be replayed under a shaping that follows another machine than the agent's")
         self.machine, self.pays, self.shaping = machine, pays, shaping
-        self.table = MachineTable(machine, propositions) if shaping is None else shaping.table
+        self.table = MachineTable(machine, propositions) if shaping is None else shaping.follower.table
 
     def cells(self, obs: Any, size: int) -> Array | int:
-        return 0 if self.shaping is None else self.shaping.guide.positions.locate_batch(obs, size)
+        return 0 if self.shaping is None else self.shaping.guide.positions.locate_batch(obs, {}, size)
 
     def outcome(
         self, states: Array, moves: Array, labels: Any, cells: Any, next_cells: Any, rewards: Any, world_ended: Any
@@ -28,6 +28,5 @@ class Relabeller:
         if self.pays:
             rewards, done = table.rewards[moves], world_ended | table.terminal[targets]
         if self.shaping is not None:
-            rewards, leg_ended = self.shaping.shape(states, targets, labels, cells, next_cells, rewards, done)
-            done = done | leg_ended
+            rewards = rewards + self.shaping.added(states, targets, labels, cells, next_cells, done, rewards > 0)
         return rewards, done

@@ -103,7 +103,7 @@ class QLearning:
                 self._return + float(info.get("task_reward", reward)),
             )
             self._obs = None if terminated or truncated else obs
-            if truncated or (terminated and not info.get("leg_ended")):
+            if truncated or terminated:
                 log.append((taken, self._length, self._return, info.get("is_success", False)))
                 self._length, self._return = 0, 0.0
         return taken, np.array(log, float).reshape(-1, 4)

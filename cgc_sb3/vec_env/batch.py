@@ -51,8 +51,7 @@ def team_vec_env(make_team: Callable[[], Any], n_teams: int = 8) -> "BatchVecEnv
 class BatchVecEnv(VecEnv):
     """Adapts a Gymnasium vector environment that does not reset itself.
 
-    A leg's end is the end of an episode for the learner, and the world carries on. `info["episode"]` comes
-    only when the world's episode ends, and holds the task's own return, so no `Monitor` is needed.
+    `info["episode"]` holds the task's own return, so no `Monitor` is needed.
     """
 
     def __init__(self, env: gym.vector.VectorEnv[Any, Any, Any]) -> None:
@@ -79,25 +78,21 @@ class BatchVecEnv(VecEnv):
         self._returns += info.get("task_reward", rewards)
         self._clock += 1
         infos, ended = infos_by_row(info, self.num_envs), terminated | truncated
-        dones = ended | info["leg_ended"] if "leg_ended" in info else ended
         over = []
-        for row in dones.nonzero()[0].tolist():
+        for row in ended.nonzero()[0].tolist():
             entry = infos[row]
             entry["terminal_observation"] = (
                 {key: obs[key][row].copy() for key in obs} if isinstance(obs, dict) else obs[row].copy()
             )
-            entry["TimeLimit.truncated"] = not terminated[row] and not entry.get("leg_ended")
-            if ended[row]:
-                entry["episode"] = {"r": float(self._returns[row]), "l": self._clock - int(self._began[row])}
-                self._returns[row], self._began[row] = 0, self._clock
-                over.append(row)
-            else:
-                entry.pop("is_success", None)  # or SB3 would count each leg as a failed episode
+            entry["TimeLimit.truncated"] = not terminated[row]
+            entry["episode"] = {"r": float(self._returns[row]), "l": self._clock - int(self._began[row])}
+            self._returns[row], self._began[row] = 0, self._clock
+            over.append(row)
         if over:
             obs, info = self.env.reset(options={"reset_mask": ended})
             for row, entry in zip(over, infos_by_row(info, self.num_envs, over)):
                 self.reset_infos[row] = entry
-        return obs, rewards.astype(np.float32), dones, infos
+        return obs, rewards.astype(np.float32), ended, infos
 
     def close(self) -> None:
         self.env.close()

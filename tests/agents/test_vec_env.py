@@ -26,14 +26,6 @@ def test_a_timeout_keeps_its_final_observation_and_labels(n_agents):
         )
 
 
-def test_a_leg_ends_the_learners_episode_only(doors_guide):
-    env = make_vec_env(DOORS, 2, doors_guide, "legs", slip=0)
-    env.reset()
-    obs, rewards, dones, infos = [env.step(np.array([2, 1])) for _ in range(4)][-1]
-    assert dones.tolist() == [True, False] and rewards.tolist() == pytest.approx([1.1, -0.1])
-    assert obs[0, :2].tolist() == [12, 9] and not infos[0]["TimeLimit.truncated"] and "episode" not in infos[0]
-
-
 def test_a_seed_repeats_a_team_run(doors_guide):
     def weights(seed):
         model = PPO(

@@ -26,7 +26,7 @@ def follow(guide, plan, layout):
     names, state = env.get_wrapper_attr("propositions").names, machine.initial
     for steps in range(1, 200):
         distances = guide.atlas.distances[guide.atlas.numbers[plan.stages[state].subgoal]]
-        cells = [guide.positions.locate(obs[:2] + offset) for offset in OFFSETS]
+        cells = [guide.positions.locate(obs[:2] + offset, {}) for offset in OFFSETS]
         obs, _, terminated, _, info = env.step(int(np.nanargmin(distances[cells])))
         state = machine.step(state, names(info["labels"]))[0]
         if terminated:

@@ -80,20 +80,6 @@ def test_a_checkpoint_restores_all_of_a_learner(env, options, tmp_path, few_vali
     assert any(name.startswith("optimizer") for name in saved)
 
 
-def test_the_lstm_is_cleared_where_a_leg_ends(tmp_path, few_validations):
-    train(TAXI, tmp_path, algo="recurrent-ppo", steps=4096)
-    learner, _ = load_best(tmp_path)
-    calls, predict = [], learner.predict
-    learner.predict = lambda obs, memory, starts: (
-        calls.append((obs[:, -1], starts, memory)) or predict(obs, memory, starts)
-    )
-    actor = Actor(learner)
-    list(play(actor.arena.batch(1), actor, seed=0))
-    subgoals, starts, memories = zip(*calls)
-    assert np.ravel(starts).tolist() == [True, *(np.diff(np.ravel(subgoals)) != 0)] and sum(starts) > 1
-    assert memories[0] is None and all(memory is not None for memory in memories[1:])
-
-
 @pytest.fixture(scope="module")
 def taxi_run(tmp_path_factory):
     train(TAXI, path := tmp_path_factory.mktemp("taxi") / "run", algo="q", counterfactual=True, steps=20_000)

@@ -38,10 +38,10 @@ def test_one_machine_reads_the_agents_in_turn():
 
 
 def test_a_team_splits_the_work(doors_guide):
-    team = RewardMachineObservation(cgc_envs.parallel_env("LockedDoors-v0", 3), doors_guide.machine)
+    team = cgc_envs.parallel_env("LockedDoors-v0", 3)
     env = GuidedShaping(team, doors_guide, 0.9, "legs")
     obs, _ = env.reset(seed=0)
-    subgoals = {env.team.dispatcher.names[each[-1]] for each in obs.values()}
+    subgoals = {env.team.features[each[-1]] for each in obs.values()}
     assert "button" in subgoals and len(subgoals & {"green", "red", "blue"}) == 2
     assert all(each in env.observation_space(agent) and len(each) == 10 for agent, each in obs.items())
     parallel_api_test(env, 50)

@@ -18,10 +18,10 @@ def solve_shaped(id, guide, mode, gamma):
     """Q over the reachable (world state, machine state) pairs, without and with shaping, and each pair's Φ."""
     tables = gym.make(id).unwrapped.tables
     shaping, cells = (
-        Shaping(guide, tables.propositions, gamma, mode),
-        guide.positions.locate_batch(tables.observations, len(tables.observations)),
+        Shaping(guide.follower(tables.propositions), mode, gamma),
+        guide.positions.locate_batch(tables.observations, {}, len(tables.observations)),
     )
-    cells, machine = cells[tables.observation_of], shaping.table
+    cells, machine = cells[tables.observation_of], shaping.follower.table
     pairs = [
         (s, machine.start(int(tables.resting_labels[tables.observation_of[s]]))) for s in tables.start_states.tolist()
     ]
@@ -37,7 +37,7 @@ def solve_shaped(id, guide, mode, gamma):
             if not done and numbers.setdefault(following, len(pairs)) == len(pairs):
                 pairs.append(following)
             reward = tables.rewards[outcome]
-            shaped, _ = shaping.shape(memory, following[1], labels, cells[state], cells[target], reward, done)
+            shaped = reward + shaping.added(memory, following[1], labels, cells[state], cells[target], done, reward > 0)
             rows.append((reward, shaped, numbers.get(following, 0), not done))
     plain, shaped, targets, goes_on = np.reshape(rows, (-1, 4, 4)).transpose(2, 0, 1)
     values, targets = [], targets.astype(int)
@@ -75,14 +75,14 @@ def test_discounted_shaping_sums_to_minus_the_first_potential(id, seed, gamma, g
     obs, info = env.reset(seed=seed)
     machine, names = guide.machine, env.get_wrapper_attr("propositions").names
     state = machine.step(machine.initial, names(info["labels"]))[0]
-    total, weight = guide.potentials([state], gamma)[0, guide.positions.locate(obs)], 1.0
+    total, weight = guide.potentials([state], gamma)[0, guide.positions.locate(obs, info)], 1.0
     for action in np.random.default_rng(seed).integers(4, size=60):
         obs, reward, terminated, _, info = env.step(action)
         state = machine.step(state, names(info["labels"]))[0]
         total, weight = total + weight * (reward - info["task_reward"]), weight * gamma
         if terminated:
             break
-    left = 0 if terminated else weight * guide.potentials([state], gamma)[0, guide.positions.locate(obs)]
+    left = 0 if terminated else weight * guide.potentials([state], gamma)[0, guide.positions.locate(obs, info)]
     assert total == pytest.approx(left, abs=1e-9)
 
 
@@ -104,14 +104,12 @@ def test_the_paper_pays_gamma_m_on_navigation_only(linear_guide):
     assert rewards == [0] * 15 + [0.9 * 0.3] + [0] * 4
 
 
-def test_a_leg_is_an_episode_and_the_world_carries_on(doors_guide):
-    env = shaped_doors(gym.make(DOORS, slip=0), doors_guide, "legs")
+def test_a_step_towards_the_subgoal_is_free_and_no_ending_is_faked(doors_guide):
+    env = shaped_doors(gym.make(DOORS, slip=0), doors_guide, "progress")
     env.reset(seed=0)
     steps = [env.step(action) for action in (2, 0, 2, 2, 2, 2)]
-    assert [step[1] for step in steps] == pytest.approx([0.1, -0.1, 0.1, 0.1, 0.1, 1.1])
-    assert [step[2] for step in steps] == [False] * 5 + [True] and steps[-1][4]["leg_ended"]
-    assert np.array_equal(env.reset()[0], steps[-1][0])
-    assert env.reset()[0][:2].tolist() == [8, 9]
+    assert [step[1] for step in steps] == pytest.approx([0, -0.2, 0, 0, 0, 0])
+    assert not any(step[2] for step in steps)
 
 
 @pytest.mark.parametrize("mode", ["potential", "paper", "legs"])
@@ -165,4 +163,4 @@ def test_positions_in_other_kinds_of_observation(space, convert, position, batch
     guide = cgc_envs.find_guidance(problem, cgc_envs.collect(env, 200, seed=0), "linear")
     env = GuidedShaping(RewardMachineObservation(env, guide.machine), guide, 0.9, "legs")
     env.reset(seed=0)
-    assert len(guide.positions.cells) == 9 and np.all(env.step(np.zeros(8, int) if batched else 0)[1] == 0.1)
+    assert len(guide.positions.cells) == 9 and np.all(env.step(np.zeros(8, int) if batched else 0)[1] == 0)

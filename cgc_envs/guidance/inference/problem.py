@@ -41,6 +41,10 @@ class Site(NamedTuple):
     def name(self) -> str:
         return self.label or self.place or "begin"
 
+    @property
+    def in_words(self) -> str:
+        return (self.label or f"go to {self.place}").replace("_", " ")
+
     def __str__(self) -> str:
         return f"{self.label} in {self.place}" if self.label and self.place else self.name
 

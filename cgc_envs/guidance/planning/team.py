@@ -1,19 +1,16 @@
 """Splitting a plan's work among a team: one shared belief, and a subgoal for each agent."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from cgc_envs.arrays import Array, Memo
+from cgc_envs.arrays import Memo
 from cgc_envs.errors import InputError
 from cgc_envs.guidance.guide import Guide
 from cgc_envs.guidance.inference.problem import Site
 from cgc_envs.guidance.plan_guide import PlanGuide
 from cgc_envs.guidance.planning.plan import Stage
-from cgc_envs.machines.propositions import Propositions
-from cgc_envs.machines.table import MachineTable
 
 WORTH_A_LOOK = 0.005
 
@@ -86,33 +83,3 @@ class Dispatcher:
                         seen.add(move.target)
                         queue.append((depth + 1, move.target))
         return list(pending.values())
-
-
-class Team:
-    """One team's way through an episode: the shared plan state, and each agent's cell and subgoal."""
-
-    def __init__(self, dispatcher: Dispatcher, propositions: Propositions) -> None:
-        self.dispatcher, guide = dispatcher, dispatcher.guide
-        self._table = MachineTable(guide.machine, propositions)
-        self._place_masks = [propositions.bits.get(site.place or "", 0) for site in guide.atlas.sites]
-        self.state, self._situation = self._table.initial, -1
-        self.cells, self.subgoals, self._jobs = list[int](), list[int](), list[int]()
-
-    def read(self, labels: Sequence[int], observations: Sequence[Any], fresh: bool) -> list[int]:
-        """Take in each agent's labels and observation, after a reset if `fresh`, and give each a subgoal."""
-        dispatcher, masks = self.dispatcher, self._place_masks
-        self.state = self._table.start(*labels) if fresh else self._table.read(self.state, labels)
-        self.cells = list(map(dispatcher.guide.positions.locate, observations))
-        situation = dispatcher.situation_of[self.state]
-        if fresh or situation != self._situation or len(labels) != len(self._jobs):
-            self._situation, self._jobs = situation, dispatcher.assign(self.state, self.cells)
-        self.subgoals = [
-            job if masks[job] & seen else dispatcher.approach[job] for job, seen in zip(self._jobs, labels)
-        ]
-        return self.subgoals
-
-    def potentials(self, lone: Array, gamma: float) -> list[float]:
-        """Each agent's Φ: its own trip, and then its share of what a `lone` agent would have left at best."""
-        shared = float(lone[self.state].max()) ** (1 / len(self.cells))
-        trips = self.dispatcher.guide.trip_lengths
-        return [shared * gamma ** trips[job, cell] for job, cell in zip(self._jobs, self.cells)]
