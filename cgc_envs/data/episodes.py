@@ -35,6 +35,8 @@ class Episodes:
     times: Array | None = None
     lines: Array | None = None
     source: str = "the data"
+    positions: Array | None = None
+    """(rows, entries): `info["position"]`, or a log's position column."""
 
     @classmethod
     def load(cls, path: PathLike) -> Self:

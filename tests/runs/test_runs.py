@@ -14,9 +14,8 @@ from cgc_envs import InputError
 from cgc_envs.envs.registry import world_ids
 from cgc_sb3 import evaluate, train
 from cgc_sb3.runs import training
-from cgc_sb3.runs.agent import Actor, load_best
+from cgc_sb3.runs.agent import load_best
 from cgc_sb3.runs.defaults import ALGORITHMS
-from cgc_sb3.runs.evaluation import play
 from cgc_sb3.runs.folder import RunFolder
 from cgc_sb3.runs.watching import episode_frames
 
