@@ -2,7 +2,7 @@
 
 import csv
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -39,8 +39,12 @@ class Episodes:
     """(rows, entries): `info["position"]`, or a log's position column."""
 
     @classmethod
-    def load(cls, path: PathLike) -> Self:
-        """Read our `.npz`, or a label log."""
+    def load(cls, path: PathLike, position: Sequence[str] = ()) -> Self:
+        """Read our `.npz`, or a label log.
+
+        :param path: the file.
+        :param position: the columns of a log that give the agent's position, if not one named `position`.
+        """
         if Path(path).suffix.lower() != ".npz":
             return cls(**read_label_log(path), source=str(path))
         with open_archive(path, "observational data", VERSION) as (header, arrays):
@@ -58,7 +62,7 @@ class Episodes:
         """Write everything to `.npz`, or the labels to `.csv`."""
         if check_data_suffix(path) == ".csv":
             return self._save_label_log(path)
-        names = ("labels", "starts", "actions", "rewards", "times")
+        names = ("labels", "starts", "actions", "rewards", "times", "positions")
         arrays = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
         arrays |= {f"observations{number}": array for number, array in enumerate(self.observations.values())}
         header = {"label_sets": list(map(sorted, self.label_sets)), "keys": list(self.observations)}

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -13,8 +13,7 @@ from cgc_envs.data.episodes import Episodes
 from cgc_envs.errors import check_choice
 from cgc_envs.guidance.follower import UNDER_WAY, Aim, Caption
 from cgc_envs.guidance.guide import Guide
-from cgc_envs.guidance.inference.discovery import find_places, locate_fixed_labels
-from cgc_envs.guidance.inference.evidence import gather_evidence
+from cgc_envs.guidance.inference.infer import infer
 from cgc_envs.guidance.inference.posterior import Posterior
 from cgc_envs.guidance.inference.problem import ORIGIN, Problem, Site
 from cgc_envs.guidance.planning.atlas import Atlas, survey
@@ -83,7 +82,7 @@ class PlanGuide(Guide):
         if stage is None:
             return Caption(lines=("done",))
         posterior = self.posterior
-        rows = posterior.given(stage.knowledge or posterior.ignorance).round(2).tolist()
+        rows = posterior.knowing(stage.knowledge or posterior.ignorance).round(2).tolist()
         belief = tuple((thing, tuple(zip(posterior.places, row))) for thing, row in zip(posterior.things, rows))
         return Caption(lines=(stage.subgoal.in_words,), belief=belief)
 
@@ -142,24 +141,16 @@ def guide_from_data(
 ) -> PlanGuide:
     check_choice("plan", plan, PLANS)
     check_choice("method", method, METHODS)
-    data, facts, cautions = data.spelt_as(problem.labels), [], []
-    if not problem.places:
-        problem = replace(problem, places=find_places(problem, data))
-        facts.append(f"Places found in the data (fixed labels): {', '.join(problem.places)}.")
-        facts.append("The probabilities assume that there is no other place; if there may be, list `places`.")
-        facts.append(f"Random labels: {', '.join(label for label in problem.owners if label in data.names)}.")
-    evidence = gather_evidence(problem, data)
-    homes = locate_fixed_labels(problem, data)
-    posterior, atlas = Posterior(problem, evidence.possible), survey(problem, data)
-    finder = FindSE(problem, posterior, atlas, homes)
+    data = data.spelt_as(problem.labels)
+    found = infer(problem, data)
+    problem, posterior, facts, cautions = found.problem, found.posterior, found.facts, found.cautions
+    atlas = survey(problem, data)
+    finder = FindSE(problem, posterior, atlas, found.homes)
     routes, approximation = finder.exact() if method == "exact" else finder.sampled(**sampling)
     built = linear_plan(problem, routes[0], posterior.ignorance)
     if plan == "branching":
         built = _closed_loop(problem, posterior, atlas, routes[0]) or built
 
-    cautions += [f"The data never shows {thing}, so its place follows the prior." for thing in evidence.never_seen]
-    if evidence.dropped:
-        cautions.append(f"Dropped {evidence.dropped:,} of {len(data):,} episodes, which contradict the problem.")
     if thin := _unseen_steps(problem, posterior, atlas):
         cautions.append(f"The data is too thin to show {', '.join(thin)}; an agent must find that by exploring.")
     if built.kind != plan:

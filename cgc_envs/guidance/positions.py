@@ -82,7 +82,7 @@ def as_rows(batch: Any, size: int) -> Array:
 def find_positions(problem: Problem, data: Episodes) -> tuple[Positions, Array | None]:
     """The positions in the data, and each row's cell. Without a named position, a discrete observation is one."""
     nowhere = Positions(np.zeros((0, 0), np.int64)), None
-    position = problem.position
+    position, cell_size = problem.position, problem.cell_size or 1.0
     key = position if isinstance(position, str) else ""
     if not data.observations:
         if position is not None and data.actions is not None:
@@ -99,9 +99,9 @@ def find_positions(problem: Problem, data: Episodes) -> tuple[Positions, Array |
     if max(columns) >= values.shape[1]:
         raise InputError(f"`position` names entry {max(columns)}, but an observation has only {values.shape[1]}")
     values, is_whole = values[:, columns], values.dtype.kind != "f"
-    if values.dtype.kind == "f" or problem.cell_size != 1:
-        values = np.floor(values.astype(float) / problem.cell_size).astype(np.int64)
+    if values.dtype.kind == "f" or cell_size != 1:
+        values = np.floor(values.astype(float) / cell_size).astype(np.int64)
     cells, cell_of = distinct_rows(values)
     if len(cells) > MAX_CELLS:
         raise InputError(f"the data has over {MAX_CELLS:,} positions: name a smaller `position`, or raise `cell_size`")
-    return Positions(cells, key, columns, problem.cell_size, is_whole), cell_of
+    return Positions(cells, key, columns, cell_size, is_whole), cell_of

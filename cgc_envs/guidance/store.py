@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from cgc_envs.files import PathLike, open_archive, write_archive
-from cgc_envs.guidance.inference.fitting import Mixture
-from cgc_envs.guidance.inference.posterior import Posterior
+from cgc_envs.guidance.inference.infer import Inference
 from cgc_envs.guidance.inference.problem import Problem, Site, TaskMove
 from cgc_envs.guidance.plan_guide import PlanGuide
 from cgc_envs.guidance.planning.atlas import Atlas
@@ -37,7 +36,8 @@ def save_guide(guide: PlanGuide, path: PathLike) -> None:
         "data": [guide.data_episodes, guide.data_steps],
     }
     arrays = {
-        **guide.posterior.mixture._asdict(),
+        "weights": guide.posterior.mixture.weights,
+        "tables": guide.posterior.mixture.tables[..., :-1],
         "possible": guide.posterior.possible,
         "cells": positions.cells,
         **{name: getattr(atlas, name) for name in ("travel", "distances", "landings")},
@@ -59,7 +59,7 @@ def load_guide(path: PathLike) -> PlanGuide:
         )
         return PlanGuide(
             problem,
-            Posterior(problem, arrays["possible"], Mixture(arrays["weights"], arrays["tables"])),
+            Inference.from_version_1(problem, arrays).posterior,
             atlas,
             [Route(tuple(map(_read_move, moves)), *rest) for moves, *rest in header["routes"]],
             Plan(header["plan"], machine, {name: _read_stage(*stage) for name, stage in header["stages"].items()}),

@@ -42,7 +42,7 @@ def drawing(width: float, height: float, *paths: PathLike) -> Iterator[Figure]:
 def draw_posterior(posterior: "Posterior", path: PathLike) -> None:
     things, places = posterior.things, posterior.places
     with drawing(2.5 + 1.05 * len(places), 1.4 + 0.62 * len(things), path) as figure:
-        axes, marginals = figure.subplots(), posterior.mixture.marginals
+        axes, marginals = figure.subplots(), posterior.mixture.marginals[:, :-1]
         axes.imshow(marginals, cmap="Blues", vmin=0, vmax=1, aspect="auto")
         for (row, column), chance in np.ndenumerate(marginals):
             low, high = posterior.intervals[things[row]][places[column]]

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import cgc_envs
 from cgc_envs import InputError, MachineBuilder, Problem, RewardMachine, Thing, find_guidance
 from cgc_envs.guidance.inference.fitting import Mixture
-from cgc_envs.guidance.inference.posterior import Posterior
+from cgc_envs.guidance.inference.posterior import Posterior, with_nowhere
 from cgc_envs.guidance.planning import findse
 from cgc_envs.guidance.planning.atlas import survey
 
@@ -22,7 +22,7 @@ def test_locked_doors(doors_guide):
     assert doors_guide.sequence in (["green", "blue", "red"], ["blue", "green", "red"])
     assert doors_guide.probability == pytest.approx(0.449, abs=0.04)
     truth = [[0.272, 0.674, 0.053], [0.511, 0.312, 0.177], [0.089, 0.118, 0.793]]
-    np.testing.assert_allclose(doors_guide.posterior.mixture.marginals, truth, atol=0.04)
+    np.testing.assert_allclose(doors_guide.posterior.mixture.marginals[:, :-1], truth, atol=0.04)
 
 
 def test_it_follows_the_data_and_not_the_environment(data_folder):
@@ -77,7 +77,9 @@ def brute_force(problem, joint):
 
 
 def finder(problem, mixture):
-    return findse.FindSE(problem, Posterior(problem, np.zeros((0, 3), int), mixture), survey(problem, NO_DATA), {})
+    return findse.FindSE(
+        problem, Posterior(problem, np.zeros((0, 3), int), with_nowhere(mixture)), survey(problem, NO_DATA), {}
+    )
 
 
 @given(problems(), st.integers(0, 10**6), st.booleans())

@@ -67,7 +67,7 @@ def test_a_thing_with_no_seen_label_counts_only_while_the_task_allows_it(taxi_da
     problem = make_problem(["traveller1", "traveller2"], ["airport1", "airport2", "airport3"], seen=False)
     posterior = find_guidance(problem, taxi_data).posterior
     assert len(posterior.possible) == len(taxi_data)
-    np.testing.assert_allclose(posterior.mixture.marginals, [[0.5, 0.35, 0.15], [0.15, 0.25, 0.6]], atol=0.025)
+    np.testing.assert_allclose(posterior.mixture.marginals[:, :-1], [[0.5, 0.35, 0.15], [0.15, 0.25, 0.6]], atol=0.025)
 
 
 def test_a_thing_never_seen_gets_a_warning_and_the_prior(make_problem, make_log):

@@ -16,6 +16,10 @@ Knowledge = tuple[int, ...]
 COVERAGE = 0.95
 
 
+def with_nowhere(mixture: Mixture) -> Mixture:
+    return Mixture(mixture.weights, np.pad(mixture.tables, [(0, 0), (0, 0), (0, 1)]))
+
+
 class Posterior(Mapping[str, dict[str, float]]):
     """A distribution over layouts. As a mapping it gives thing → place → probability."""
 
@@ -24,7 +28,7 @@ class Posterior(Mapping[str, dict[str, float]]):
         self.places = list(problem.places)
         self.possible = possible
         self.ignorance: Knowledge = ((1 << len(self.places)) - 1,) * len(self.things)
-        self.mixture = fitted or self._model.fitted
+        self.mixture = fitted or with_nowhere(self._model.fitted)
         self.peaks = self.mixture.tables.max(axis=2)
         self.is_joint = len(self.peaks) == len(self.places) ** len(self.things) and bool((self.peaks == 1).all())
         self._within = Memo(self._chance_within)
@@ -52,7 +56,7 @@ class Posterior(Mapping[str, dict[str, float]]):
 
     def _chance_within(self, key: tuple[int, int]) -> Array:
         thing, mask = key
-        return np.asarray(self.mixture.tables[:, thing] @ unpack(np.array(mask), len(self.places)))
+        return np.asarray(self.mixture.tables[:, thing] @ unpack(np.array(mask), len(self.places) + 1))
 
     def class_masses(self, knowledge: Knowledge) -> Array:
         masses = self.mixture.weights
@@ -64,12 +68,34 @@ class Posterior(Mapping[str, dict[str, float]]):
     def mass(self, knowledge: Knowledge) -> float:
         return float(self.class_masses(knowledge).sum())
 
-    def given(self, knowledge: Knowledge) -> Array:
-        """(things, places): the belief once the knowledge is taken into account."""
-        tables = self.mixture.tables * unpack(np.array(knowledge), len(self.places))
-        tables /= np.maximum(tables.sum(axis=2, keepdims=True), 1e-300)
-        masses = self.class_masses(knowledge)
-        return np.tensordot(masses / masses.sum(), tables, 1)
+    def given(self, likelihood: Array) -> Array:
+        """(things, places + 1): the marginals after some evidence.
+
+        :param likelihood: (things, places + 1), the chance of the evidence about each thing, wherever it is.
+        """
+        tables = self.mixture.tables * likelihood
+        chances = tables.sum(axis=2, keepdims=True)
+        masses = self.mixture.weights * chances.prod(axis=1)[:, 0]
+        return np.tensordot(masses / masses.sum(), tables / np.maximum(chances, 1e-300), 1)
+
+    def knowing(self, knowledge: Knowledge) -> Array:
+        return self.given(unpack(np.array(knowledge), len(self.places) + 1))[:, :-1]
+
+    @classmethod
+    def uniform(cls, problem: Problem) -> "Posterior":
+        """The prior with no information: each thing is in any place with the same chance."""
+        n_things, n_places = len(problem.things), len(problem.places)
+        mixture = Mixture(np.ones(1), np.full((1, n_things, n_places), 1 / n_places))
+        return cls(problem, np.zeros((0, n_things), int), with_nowhere(mixture))
+
+    @cached_property
+    def compact(self) -> Mixture:
+        """Nearly the same mixture in at most 128 classes, which rules out no place for any thing."""
+        weights, tables = self.mixture
+        kept, rest = np.split(np.argsort(-weights), [127])
+        others = np.tensordot(weights[rest], tables[rest], 1) + 1e-4 / tables.shape[2]
+        mass = others[0].sum()
+        return Mixture(np.append(weights[kept], mass) / (1 + 1e-4), np.concatenate([tables[kept], [others / mass]]))
 
     def probability(self, layout: Mapping[str, str]) -> float:
         """The probability that each named thing is in its named place."""
@@ -86,11 +112,11 @@ class Posterior(Mapping[str, dict[str, float]]):
     def sample(self, rng: np.random.Generator, size: int) -> Array:
         """(size, things): layouts, as the number of each thing's place."""
         tables = self.mixture.tables[rng.choice(len(self.mixture.weights), size, p=self.mixture.weights)]
-        return np.asarray((tables.cumsum(axis=2)[..., :-1] < rng.random((size, len(self.things), 1))).sum(axis=2))
+        return np.asarray((tables.cumsum(axis=2)[..., :-2] < rng.random((size, len(self.things), 1))).sum(axis=2))
 
     @cached_property
     def _draws(self) -> list[Mixture]:
-        return self._model.resample(np.random.default_rng(0))
+        return list(map(with_nowhere, self._model.resample(np.random.default_rng(0))))
 
     def _bounds(self, quantity: Callable[[Mixture], Array | float]) -> tuple[Array, Array]:
         tail, estimate = (1 - COVERAGE) / 2, quantity(self.mixture)

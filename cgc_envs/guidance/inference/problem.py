@@ -71,23 +71,27 @@ class Problem:
     """The paper's task automaton, its random labels (`things`) and its fixed labels (`places`)."""
 
     task: RewardMachine
-    things: tuple[Thing, ...]
+    things: tuple[Thing, ...] = ()
+    """Empty if nothing is hidden."""
     places: tuple[str, ...] = ()
     """Empty if they are to be found in the data."""
     start: str | None = None
     """Things are in place only after this label."""
-    position: tuple[int, ...] | str | None = None
-    """The entries of the observation, or its key, that give the agent's position."""
-    cell_size: float = 1.0
+    position: tuple[int, ...] | tuple[str, ...] | str | None = None
+    """The entries of the observation, its key, or the columns of a log, that give the agent's position."""
+    cell_size: float | None = None
+    """The width of a cell, for a continuous position."""
     fixed: tuple[str, ...] = ()
     """Task labels that depend on no hidden thing, where the data alone leaves that in doubt."""
 
     def __post_init__(self) -> None:
-        if self.task.counters or not self.task.accepting:
-            raise InputError("a problem's task needs an accepting state, and may have no counters")
-        if not 0 < len(self.things) <= MAX_THINGS or len(self.places) > MAX_PLACES:
-            raise InputError(f"a problem needs 1 to {MAX_THINGS} things, and at most {MAX_PLACES} places")
-        if not isinstance(self.cell_size, int | float) or not self.cell_size > 0:
+        if not self.task.accepting:
+            raise InputError("a problem's task needs an accepting state")
+        if self.task.counters and self.things:
+            raise InputError("the task of a problem with hidden things may have no counters")
+        if len(self.things) > MAX_THINGS or len(self.places) > MAX_PLACES:
+            raise InputError(f"a problem may have at most {MAX_THINGS} things and {MAX_PLACES} places")
+        if self.cell_size is not None and not (isinstance(self.cell_size, int | float) and self.cell_size > 0):
             raise InputError(f"cell_size must be a positive number, not {self.cell_size!r}")
         owners: dict[str, str] = {}
         claims = [(place, f"place {number + 1}") for number, place in enumerate(self.places)]
@@ -120,7 +124,7 @@ class Problem:
         keys = ("version", "task", "things", "places", "start", "position", "cell_size", "fixed")
         table = _known_keys(table, keys, "key")
         check_version("the problem", "problem", table.get("version", VERSION), VERSION)
-        task, things, position = table.get("task"), table.get("things"), table.get("position")
+        task, things, position = table.get("task"), table.get("things", {}), table.get("position")
         if isinstance(task, str):
             task = RewardMachine.load(Path(folder) / task)
         elif not isinstance(task, RewardMachine):
@@ -129,10 +133,6 @@ class Problem:
             task = sequence_task(labels)
         if not isinstance(things, dict):
             raise InputError("describe each hidden thing in a [things.NAME] table")
-        if isinstance(position, list) and position and all(type(entry) is int and entry >= 0 for entry in position):
-            position = tuple(position)
-        elif not isinstance(position, str | None):
-            raise InputError(f"`position` must list entries of the observation or name its key, not {position!r}")
         parts = {name: _known_keys(thing, ("seen", "steps"), f"key of {name!r}") for name, thing in things.items()}
         return cls(
             task,
@@ -142,8 +142,8 @@ class Problem:
             ),
             _names(table.get("places"), "places"),
             table.get("start"),
-            position,
-            table.get("cell_size", 1.0),
+            _position(position),
+            table.get("cell_size"),
             _names(table.get("fixed"), "fixed"),
         )
 
@@ -163,6 +163,12 @@ class Problem:
     def owners(self) -> dict[str, int]:
         """The number of the thing that each random label belongs to."""
         return {label: number for number, thing in enumerate(self.things) for label in thing.labels}
+
+    @property
+    def position_columns(self) -> tuple[str, ...]:
+        """The columns of a log that `position` may name."""
+        entries = (self.position,) if isinstance(self.position, str) else self.position or ()
+        return tuple(entry for entry in entries if isinstance(entry, str))
 
     @property
     def initial(self) -> str:
@@ -247,6 +253,16 @@ def _known_keys(table: object, keys: tuple[str, ...], kind: str) -> dict[str, An
     for key in table:
         check_choice(kind, key.lower(), keys)
     return {key.lower(): value for key, value in table.items()}
+
+
+def _position(value: object) -> tuple[int, ...] | tuple[str, ...] | str | None:
+    if isinstance(value, str | None):
+        return value
+    if isinstance(value, list | tuple) and value:
+        are_entries = all(type(entry) is int and entry >= 0 for entry in value)
+        if are_entries or all(isinstance(entry, str) for entry in value):
+            return tuple(value)
+    raise InputError(f"`position` must list entries of the observation or columns of a log, or name a key: {value!r}")
 
 
 def _names(value: object, key: str) -> tuple[str, ...]:

@@ -130,7 +130,7 @@ class FindSE:
         """The paper's Algorithm 1. It draws each thing's place independently, and so does its probability."""
         check_count("generations", generations, high=1_000_000)
         check_count("population", population, high=100_000)
-        rng, marginals = np.random.default_rng(seed), self.posterior.mixture.marginals
+        rng, marginals = np.random.default_rng(seed), self.posterior.mixture.marginals[:, :-1]
         n_places = len(self.bits)
         points: Counter[tuple[TaskMove, ...]] = Counter()
         for run in self._runs():

@@ -52,7 +52,7 @@ class Dispatcher:
         stage = self._stages[situation]
         if stage is None:
             return [0]
-        belief = self.guide.posterior.given(stage.knowledge or self.guide.posterior.ignorance)
+        belief = self.guide.posterior.knowing(stage.knowledge or self.guide.posterior.ignorance)
         scores: dict[str | Site, tuple[float, Site]] = {}
         for depth, labels, things in self._pending(stage):
             for place, chance in zip(self.problem.places, belief[things[0]]) if things else ():
