@@ -57,3 +57,4 @@ register_world("cgc/LetterWorld-v0", "cgc_envs.worlds.letter_world:LetterWorld",
 register_world("cgc/Office-v0", "cgc_envs.worlds.office:Office", 1000)
 register_world("cgc/Cookie-v0", "cgc_envs.worlds.cookie:Cookie", 5000)
 register_world("cgc/TwoKeys-v0", "cgc_envs.worlds.two_keys:TwoKeys", 5000)
+register_world("cgc/Warehouse-v0", "cgc_envs.worlds.warehouse:Warehouse", 500)

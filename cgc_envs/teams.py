@@ -13,7 +13,7 @@ from cgc_envs.wrappers.parallel import RewardMachineTask, SubgoalObservation
 
 __all__ = ["TEAM_IDS", "SubgoalObservation", "aec_env", "parallel_env"]
 
-TEAM_IDS = ("cgc/LockedDoors-v0", "cgc/TaxiAirports-v0")
+TEAM_IDS = ("cgc/LockedDoors-v0", "cgc/TaxiAirports-v0", "cgc/Warehouse-v0")
 
 
 def parallel_env(

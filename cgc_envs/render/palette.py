@@ -9,7 +9,7 @@ ROOMS = {
     "red": (232, 140, 134),
     "blue": (132, 174, 235),
     "yellow": (240, 214, 128),
-    **dict.fromkeys(("hall", "floor", "road"), (214, 212, 205)),
+    **dict.fromkeys(("hall", "aisle", "floor", "road"), (214, 212, 205)),
 }
 SPARE_ROOMS = ((134, 203, 146), (240, 190, 128), (132, 174, 235), (200, 160, 226), (128, 208, 208))
 AGENTS = (

@@ -7,6 +7,7 @@ from cgc_envs.render.palette import AGENTS, INK, NUMBERED, WHITE, Colour, blend
 
 SCALE = 2
 WOOD, LEAF, RED = (140, 96, 60), (46, 140, 70), (214, 40, 48)
+PINE, STEEL = (222, 178, 116), (215, 220, 228)
 
 
 class Pen:
@@ -139,6 +140,34 @@ def _traveller(pen: Pen, text: str) -> None:
     pen.text(text, x, 80, 32)
 
 
+def _pallet(pen: Pen, text: str) -> None:
+    for x in (12, 44, 76):
+        pen.box(WOOD, x, 84, 12, 8, 0, 2)
+    pen.box(PINE, 8, 78, 84, 6, 1, 2)
+
+
+def _sign(pen: Pen, text: str) -> None:
+    pen.text(text, 50, 53, 64, (84, 90, 108))
+
+
+def _crate(pen: Pen, text: str) -> None:
+    pen.box(WOOD, 20, 16, 60, 58, 2)
+    pen.box(PINE, 28, 24, 44, 42, 0, 0)
+    pen.shape(WOOD, 28, 60, 66, 23, 72, 29, 34, 66)
+
+
+def _barrel(pen: Pen, text: str) -> None:
+    pen.box(RED, 27, 12, 46, 62, 9)
+    for y in (28, 53):
+        pen.box(STEEL, 25, y, 50, 5, 2, 2)
+
+
+def _tyre(pen: Pen, text: str) -> None:
+    pen.disc((62, 66, 78), 50, 44, 30)
+    pen.disc(STEEL, 50, 44, 15)
+    pen.disc(INK, 50, 44, 4, 0)
+
+
 def _letter(pen: Pen, text: str) -> None:
     pen.box({"A": (255, 196, 20), "B": (134, 203, 146)}.get(text, (132, 174, 235)), 14, 14, 72, 72, 14)
     pen.text(text[:2], 50, 53, 76)
@@ -148,7 +177,7 @@ SHAPES: dict[str, Callable[[Pen, str], None]] = {
     "agent": _agent, "key": _key, "door": _door, "open door": _open_door, "lock": _lock, "apple": _apple,
     "button": _button, "pressed": lambda pen, text: _button(pen, text, (70, 190, 100)), "cookie": _cookie,
     "flag": _flag, "plant": _plant, "coffee": _coffee, "mail": _mail, "office": _office, "airport": _airport,
-    "traveller": _traveller,
+    "traveller": _traveller, "pallet": _pallet, "sign": _sign, "crate": _crate, "barrel": _barrel, "tyre": _tyre,
 }  # fmt: skip
 
 
