@@ -42,7 +42,7 @@ def survey(problem: Problem, data: Episodes) -> Atlas:
     never = np.zeros(len(data.label_sets), bool)
     shown = [never if site == ORIGIN else np.all([holds[name] for name in site if name], axis=0) for site in sites]
     unseen = [site for site, sets in zip(sites, shown) if site != ORIGIN and not sets.any()]
-    positions, cell_of = find_positions(problem, data)
+    positions, cell_of = find_positions(problem, data, None)
     if cell_of is None:
         travel = _travel_by_time(sites, data)
         distances, landings = np.full((len(sites), 1), np.nan), np.zeros((len(sites), 1), np.int32)
