@@ -3,22 +3,22 @@
 import numpy as np
 
 from cgc_envs.arrays import Array
+from cgc_envs.envs.streams import INCREMENT, uniform_at
 from cgc_envs.jit import compiled, inlined
 from cgc_envs.tabular import tables
 
 draw_outcome = inlined(tables.draw_outcome)
+_uniform_at = inlined(uniform_at)
 SUCCESS = tables.SUCCESS
 BAD_ACTION, NEEDS_RESET = 1, 2
 OVER = -1
 
 
 @inlined
-def next_uniform(rng: Array) -> float:
-    """SplitMix64 (Steele, Lea and Flood). Handing numba a NumPy generator costs more than a whole batch."""
-    rng[0] += np.uint64(0x9E3779B97F4A7C15)
-    mixed = (rng[0] ^ (rng[0] >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return float(np.int64((mixed ^ (mixed >> np.uint64(31))) >> np.uint64(11))) * 2.0**-53
+def next_uniform(counters: Array, row: int = 0) -> float:
+    """`Stream.draw` for the stream whose counter is in that row."""
+    counters[row] += INCREMENT
+    return float(_uniform_at(counters[row]))
 
 
 @inlined
@@ -47,7 +47,7 @@ def step_batch(
     autoreset: bool,
     states: Array,
     elapsed: Array,
-    rng: Array,
+    counters: Array,
     actions: Array,
     out_observations: Array,
     out_labels: Array,
@@ -61,7 +61,7 @@ def step_batch(
         if not 0 <= actions[row] < n_actions:
             return BAD_ACTION
     for row in range(len(states)):
-        uniform = next_uniform(rng)
+        uniform = next_uniform(counters, row)
         if elapsed[row] == OVER:
             state = draw_start(start_states, start_cumulative, uniform)
             elapsed[row], out_labels[row] = 0, resting_labels[observation_of[state]]

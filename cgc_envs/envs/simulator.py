@@ -16,7 +16,6 @@ from cgc_envs.tabular.world import World
 from cgc_envs.wrappers.encoding import categorical_space
 
 METADATA = {"render_modes": list(RENDER_MODES), "render_fps": FRAMES_PER_SECOND}
-DRAWS_AT_ONCE = 128
 
 
 def chosen_start(world: World[Any], tables: Tables, options: Mapping[str, Any] | None) -> int | None:
@@ -61,9 +60,9 @@ class Simulator:
         reward, labels = float(tables.rewards[outcome]), int(tables.labels[outcome])
         return state, self.views[state][0], reward, ending > 0, ending == SUCCESS, labels
 
-    def start(self, rng: np.random.Generator, options: Mapping[str, Any] | None) -> int:
+    def start(self, uniform: float, options: Mapping[str, Any] | None) -> int:
         states, cumulative = self._starts
-        drawn: int = states[cumulative.searchsorted(rng.random(), "right")]
+        drawn: int = states[cumulative.searchsorted(uniform, "right")]
         chosen = chosen_start(self.world, self.tables, options)
         return drawn if chosen is None else chosen
 

@@ -4,9 +4,11 @@ from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 from cgc_envs.arrays import Array
-from cgc_envs.envs.simulator import DRAWS_AT_ONCE, METADATA, Simulator, make_displays
+from cgc_envs.envs.simulator import METADATA, Simulator, make_displays
+from cgc_envs.envs.streams import Stream, first_counter
 from cgc_envs.guidance.inference.problem import Problem
 from cgc_envs.tabular.tables import draw_outcome
 from cgc_envs.tabular.world import World
@@ -29,7 +31,20 @@ class WorldEnv(gym.Env[Array, Any]):
         self._first, self._cumulative, self._outcomes = simulator.first, simulator.cumulative, simulator.outcomes
         self._n_actions, self._slip = world.n_actions, simulator.tables.slip
         self._state, self._over = 0, True
-        self._uniforms: list[float] = []
+
+    @cached_property
+    def stream(self) -> Stream:
+        """The random numbers of resets and steps. It starts from `np_random`, and again whenever that is set."""
+        return Stream(first_counter(self.np_random))
+
+    @property
+    def np_random(self) -> np.random.Generator:
+        return super().np_random
+
+    @np_random.setter
+    def np_random(self, generator: np.random.Generator) -> None:
+        self._np_random, self._np_random_seed = generator, -1
+        self.stream = Stream(first_counter(generator))
 
     @cached_property
     def problem(self) -> Problem | None:
@@ -37,9 +52,9 @@ class WorldEnv(gym.Env[Array, Any]):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
         super().reset(seed=seed)
-        self._state, self._over = self.simulator.start(self.np_random, options), False
         if seed is not None:
-            self._uniforms = []
+            self.stream = Stream(first_counter(self.np_random))
+        self._state, self._over = self.simulator.start(self.stream.draw(), options), False
         obs, labels = self.simulator.views[self._state]
         if self.displays:
             self._show(obs, labels, fresh=True)
@@ -51,10 +66,8 @@ class WorldEnv(gym.Env[Array, Any]):
             action = self.simulator.check_action(action)
         if self._over:
             raise gym.error.ResetNeeded("no episode is under way: call reset() before step()")
-        if not self._uniforms:
-            self._uniforms = self.np_random.random(DRAWS_AT_ONCE).tolist()
         outcome = draw_outcome(
-            self._first, self._cumulative, self._n_actions, self._slip, self._state, action, self._uniforms.pop()
+            self._first, self._cumulative, self._n_actions, self._slip, self._state, action, self.stream.draw()
         )
         self._state, obs, _, self._over, _, labels = self._outcomes[outcome]
         if self.displays:

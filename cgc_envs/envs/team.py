@@ -9,7 +9,8 @@ from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
 from cgc_envs.arrays import Array
-from cgc_envs.envs.simulator import DRAWS_AT_ONCE, METADATA, Simulator, make_displays
+from cgc_envs.envs.simulator import METADATA, Simulator, make_displays
+from cgc_envs.envs.streams import Stream, first_counter
 from cgc_envs.errors import InputError, check_count
 from cgc_envs.guidance.inference.problem import Problem
 from cgc_envs.tabular.tables import draw_outcome
@@ -43,8 +44,7 @@ class TeamEnv(ParallelEnv[str, Any, Any]):
         self.action_spaces = {agent: pair[1] for agent, pair in own_spaces.items()}
         self.state_space = spaces.MultiDiscrete([*world.grid.shape] * n_agents + [len(simulator.tables.shared)])
         self.displays = make_displays(world, simulator.tables, render_mode)
-        self.np_random = np.random.default_rng()
-        self._uniforms: list[float] = []
+        self.stream = Stream(first_counter(np.random.default_rng()))
         # An agent's state in the tables is the shared offset plus its cell.
         self._offset, self._cells, self._elapsed = 0, [0] * n_agents, 0
 
@@ -60,8 +60,8 @@ class TeamEnv(ParallelEnv[str, Any, Any]):
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[ByAgent, ByAgent]:
         if seed is not None:
-            self.np_random, self._uniforms = np.random.default_rng(seed), []
-        state = self._simulator.start(self.np_random, options)
+            self.stream = Stream(first_counter(np.random.default_rng(seed)))
+        state = self._simulator.start(self.stream.draw(), options)
         cell = state % len(self._simulator.tables.cells)
         self.agents = list(self.possible_agents)
         self._offset, self._cells, self._elapsed = state - cell, [cell] * len(self.agents), 0
@@ -86,8 +86,6 @@ class TeamEnv(ParallelEnv[str, Any, Any]):
             if ended:  # a teammate has just finished, so this agent stays put
                 labels.append(views[state][1])
                 continue
-            if not self._uniforms:
-                self._uniforms = self.np_random.random(DRAWS_AT_ONCE).tolist()
             outcome = draw_outcome(
                 simulator.first,
                 simulator.cumulative,
@@ -95,7 +93,7 @@ class TeamEnv(ParallelEnv[str, Any, Any]):
                 tables.slip,
                 state,
                 action,
-                self._uniforms.pop(),
+                self.stream.draw(),
             )
             state, _, reward, ended, success, mask = simulator.outcomes[outcome]
             cells[number] = cell = state % n_cells

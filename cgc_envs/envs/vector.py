@@ -12,6 +12,7 @@ from gymnasium.vector.utils import batch_space
 from cgc_envs.arrays import Array
 from cgc_envs.envs.kernels import BAD_ACTION, OVER, step_batch
 from cgc_envs.envs.simulator import METADATA, bad_action, chosen_start, make_displays
+from cgc_envs.envs.streams import INCREMENT, first_counter, uniform_at
 from cgc_envs.errors import InputError, check_count
 from cgc_envs.guidance.inference.problem import Problem
 from cgc_envs.lookup import narrate
@@ -60,7 +61,7 @@ class WorldVectorEnv(gym.vector.VectorEnv[Array, Any, Array]):
         self.action_space = batch_space(self.single_action_space, num_envs)
 
         self._states, self._elapsed = np.full(num_envs, tables.start_states[0]), np.full(num_envs, OVER)
-        self._rng, self._was_reset = np.zeros(1, np.uint64), False
+        self._rng, self._was_reset = first_counter(np.random.default_rng(), num_envs), False
         self._everywhere = full_mask(num_envs)
         self._start_states, self._start_cumulative = tables.start_states, tables.start_cumulative
         self._arguments = (
@@ -78,16 +79,14 @@ class WorldVectorEnv(gym.vector.VectorEnv[Array, Any, Array]):
         return getattr(self, name)
 
     def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Array, Info]:
-        if seed is not None:
-            super().reset(
-                seed=seed if isinstance(seed, int) else int(np.random.SeedSequence(seed).generate_state(1)[0])
-            )
-        if seed is not None or not self._was_reset:
-            self._rng[0] = self.np_random.integers(2**63)
         mask = np.asarray((options or {}).get("reset_mask", self._everywhere), bool)
         if mask.shape != (self.num_envs,):
             raise InputError(f"reset_mask must have the shape ({self.num_envs},), not {mask.shape}")
-        drawn = self._start_cumulative.searchsorted(self.np_random.random(np.count_nonzero(mask)), "right")
+        for row, own_seed in enumerate([] if seed is None else seed if np.ndim(seed) else range(seed, seed + len(mask))):
+            if own_seed is not None and mask[row]:
+                self._rng[row] = first_counter(np.random.default_rng(own_seed))
+        self._rng[mask] += INCREMENT
+        drawn = self._start_cumulative.searchsorted(uniform_at(self._rng[mask]), "right")
         chosen = chosen_start(self.world, self._tables, options)
         self._states[mask] = self._start_states[drawn] if chosen is None else chosen
         self._elapsed[mask], self._was_reset = 0, True

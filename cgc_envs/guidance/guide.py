@@ -46,6 +46,13 @@ class Guide(ABC):
         """What follows this guide in an environment with these labels."""
         return MachineFollower(self, propositions)
 
+    def follows(self, machine: RewardMachine) -> bool:
+        """Whether `machine` is this guide's own. A guide that has no finite machine follows none."""
+        try:
+            return self.machine == machine
+        except InputError:
+            return False
+
     def check_fit(self, env: Any) -> None:
         """Raise if the guide does not belong with this single, vector or parallel environment."""
         self.positions.check_env(env)

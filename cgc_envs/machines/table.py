@@ -94,10 +94,10 @@ class MachineTable:
         moves = self.moves
         return np.array([moves[state][mask].number for state, mask in zip(states.tolist(), labels.tolist())], np.int64)
 
-    def rewards_with(self, moves: Array, paid: Array) -> Array:
-        """The moves' rewards, where row i of `paid` holds what each reward function pays for move i."""
-        functions = self.functions[moves]
-        return np.where(functions >= 0, paid[np.arange(len(moves)), functions], self.rewards[moves])
+    def rewards_with(self, moves: Array | int, paid: Array) -> Array:
+        """The moves' rewards, where the last axis of `paid` holds what each reward function pays."""
+        is_called = self.functions[moves, None] == np.arange(paid.shape[-1])
+        return np.asarray(self.rewards[moves] + np.where(is_called, paid, 0.0).sum(axis=-1))
 
     def _work_out(self, number: int, labels: int) -> Move:
         labels = int(labels)

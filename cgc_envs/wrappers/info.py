@@ -1,0 +1,34 @@
+"""What `info` holds. The keys and values are the same through single, vector, parallel and SB3 interfaces.
+
+| Key                      | From                     | At reset | Value                                                 |
+|--------------------------|--------------------------|----------|-------------------------------------------------------|
+| `labels`                 | a world, or `Labels`     | yes      | a bit mask over the environment's `propositions`      |
+| `position`               | `Labels(position=...)`   | yes      | where the agent is, as a flat array                   |
+| `is_success`             | a world, or a task       | no       | whether the task is complete                          |
+| `machine_state`          | a machine wrapper        | yes      | an index into `machine.states`                        |
+| `previous_machine_state` | a machine wrapper        | no       | the same, before the step                             |
+| `previous_labels`        | a machine wrapper        | no       | the labels of the step or reset before                |
+| `machine_labels`         | `RewardMachineTask`      | no       | the labels, as a mask over the machine's propositions |
+| `world_ended`            | `RewardMachineTask`      | no       | whether the environment beneath terminated            |
+| `machine_rewards`        | `RewardMachineTask`      | no       | what each reward function would pay, if there are any |
+| `task_reward`            | `GuidedShaping`          | no       | the reward before shaping, as a float                 |
+| `cell`                   | `GuidedShaping`          | yes      | the guide's number for the agent's position           |
+| `previous_cell`          | `GuidedShaping`          | no       | the same, before the step                             |
+"""
+
+from typing import Any
+
+Info = dict[str, Any]
+
+LABELS = "labels"
+POSITION = "position"
+IS_SUCCESS = "is_success"
+MACHINE_STATE = "machine_state"
+PREVIOUS_MACHINE_STATE = "previous_machine_state"
+PREVIOUS_LABELS = "previous_labels"
+MACHINE_LABELS = "machine_labels"
+WORLD_ENDED = "world_ended"
+MACHINE_REWARDS = "machine_rewards"
+TASK_REWARD = "task_reward"
+CELL = "cell"
+PREVIOUS_CELL = "previous_cell"
