@@ -10,13 +10,13 @@ import numpy as np
 from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError
 from cgc_envs.files import PathLike
-from cgc_sb3.arena import Arena
+from cgc_sb3.env_stack import EnvStack
 from cgc_sb3.runs.folder import CHECKPOINT, Checkpoint, RunFolder, arena_for
 from cgc_sb3.runs.learner import Learner, TabularLearner
 from cgc_sb3.runs.settings import Settings
 
 
-def make_learner(settings: Settings, arena: Arena, device: str = "cpu", resumed_at: int = 0) -> Learner:
+def make_learner(settings: Settings, arena: EnvStack, device: str = "cpu", resumed_at: int = 0) -> Learner:
     if settings.algo == "q":
         return TabularLearner(settings, arena, device, resumed_at)
     from cgc_sb3.runs.deep_learner import DeepLearner  # loads torch

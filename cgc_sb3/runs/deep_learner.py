@@ -18,7 +18,7 @@ from cgc_sb3.agents.dqrm import DQRM
 from cgc_sb3.agents.networks import CounterExtractor
 from cgc_sb3.agents.recurrent import FusedLstmPolicy
 from cgc_sb3.agents.replay import AnnotatedBuffer, CounterfactualReplayBuffer
-from cgc_sb3.arena import Arena
+from cgc_sb3.env_stack import EnvStack
 from cgc_sb3.runs.folder import under_prefix, with_prefix
 from cgc_sb3.runs.learner import Learner
 from cgc_sb3.runs.settings import Settings
@@ -58,7 +58,7 @@ class _Hook(BaseCallback):
 
 
 class DeepLearner(Learner):
-    def __init__(self, settings: Settings, arena: Arena, device: str = "cpu", resumed_at: int = 0) -> None:
+    def __init__(self, settings: Settings, arena: EnvStack, device: str = "cpu", resumed_at: int = 0) -> None:
         super().__init__(settings, arena, device, resumed_at)
         try:
             th.zeros(1, device=None if device == "auto" else device)

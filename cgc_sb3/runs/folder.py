@@ -27,7 +27,7 @@ from cgc_envs.files import (
 )
 from cgc_envs.guidance.guide import Guide, MachineGuide
 from cgc_envs.machines.machine import RewardMachine
-from cgc_sb3.arena import Arena
+from cgc_sb3.env_stack import EnvStack
 from cgc_sb3.runs.settings import Settings
 
 VERSION = 1
@@ -186,9 +186,9 @@ class RunFolder:
         write_archive(self.path / CHECKPOINT, "checkpoint", VERSION, header, arrays)
 
 
-def arena_for(settings: Settings, guide: Guide | None) -> Arena:
+def arena_for(settings: Settings, guide: Guide | None) -> EnvStack:
     gamma = settings.hyperparameters["gamma"]
-    return Arena(settings.env, settings.env_args, guide, str(settings.shaping), gamma, settings.agents)
+    return EnvStack(settings.env, settings.env_args, guide, str(settings.shaping), gamma, settings.agents)
 
 
 def write_csv(path: PathLike, columns: tuple[str, ...], rows: Any) -> None:

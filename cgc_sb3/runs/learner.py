@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 from cgc_envs.arrays import Array
-from cgc_sb3.arena import Arena
+from cgc_sb3.env_stack import EnvStack
 from cgc_sb3.runs.settings import Settings, seed_for
 
 
@@ -17,7 +17,7 @@ class Learner(ABC):
     """About as many steps as to train between looks at the clock."""
     has_memory = False
 
-    def __init__(self, settings: Settings, arena: Arena, device: str = "cpu", resumed_at: int = 0) -> None:
+    def __init__(self, settings: Settings, arena: EnvStack, device: str = "cpu", resumed_at: int = 0) -> None:
         self.settings, self.arena, self.device, self.steps = settings, arena, device, resumed_at
         self.seed = seed_for("training", settings.seed, resumed_at)
 
@@ -50,7 +50,7 @@ class Learner(ABC):
 class TabularLearner(Learner):
     chunk = 50_000
 
-    def __init__(self, settings: Settings, arena: Arena, device: str = "cpu", resumed_at: int = 0) -> None:
+    def __init__(self, settings: Settings, arena: EnvStack, device: str = "cpu", resumed_at: int = 0) -> None:
         from cgc_sb3.agents.tabular import QLearning  # loads numba
 
         super().__init__(settings, arena, device, resumed_at)

@@ -15,7 +15,7 @@ from cgc_envs.machines.definition import Definition
 from cgc_envs.machines.machine import RewardMachine
 from cgc_envs.machines.table import MachineTable
 from cgc_envs.machines.traces import Traces
-from cgc_sb3.arena import Arena
+from cgc_sb3.env_stack import EnvStack
 from cgc_sb3.runs.deep_learner import DeepLearner
 from cgc_sb3.runs.folder import LEARNED_MACHINE, under_prefix, with_prefix
 from cgc_sb3.runs.settings import Settings, seed_for
@@ -27,7 +27,7 @@ WORTH_A_RESTART = 0.01
 
 
 class LrmLearner(DeepLearner):
-    def __init__(self, settings: Settings, arena: Arena, device: str = "cpu", resumed_at: int = 0) -> None:
+    def __init__(self, settings: Settings, arena: EnvStack, device: str = "cpu", resumed_at: int = 0) -> None:
         self._machine = RewardMachine(Definition("u0"))
         super().__init__(settings, replace(arena, guide=MachineGuide(self._machine)), device, resumed_at)
         self._propositions = self.model.env.get_attr("propositions", 0)[0]

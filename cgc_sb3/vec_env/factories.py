@@ -6,7 +6,7 @@ from typing import Any
 from cgc_envs.envs.team_batch import TeamBatch
 from cgc_envs.errors import InputError, check_count
 from cgc_envs.guidance.guide import Guide
-from cgc_sb3.arena import Arena
+from cgc_sb3.env_stack import EnvStack
 from cgc_sb3.vec_env.batch import BatchVecEnv
 
 
@@ -29,7 +29,7 @@ def make_vec_env(
     if guide is None and shaping != "none":
         raise InputError(f"{shaping} shaping needs a guide")
     env = BatchVecEnv(
-        Arena(id, env_args, guide, shaping, gamma, n_agents).batch(check_count("n_envs", n_envs), render_mode)
+        EnvStack(id, env_args, guide, shaping, gamma, n_agents).batch(check_count("n_envs", n_envs), render_mode)
     )
     if seed is not None:
         env.seed(seed)

@@ -16,7 +16,7 @@ from cgc_envs.wrappers import GuidedShaping, RewardMachineObservation, RewardMac
 
 
 @dataclass(frozen=True)
-class Arena:
+class EnvStack:
     env_id: str
     env_args: dict[str, Any] = field(default_factory=dict)
     guide: Guide | None = None
