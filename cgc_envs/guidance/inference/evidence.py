@@ -1,53 +1,84 @@
 """What each logged episode says about where things were.
 
-An episode shows only the places that it visited. "Visited and not there" is evidence; "never visited" is not.
+An episode shows only where it looked. "Looked and saw nothing" is evidence; "never looked" is not.
 """
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from cgc_envs.arrays import Array, Memo
+from cgc_envs.arrays import Array, Memo, Numbering, distinct_rows
 from cgc_envs.data.episodes import Episodes
-from cgc_envs.errors import InputError, unknown
+from cgc_envs.errors import InputError
 from cgc_envs.guidance.inference.problem import Problem
 
-MAX_CONTRADICTORY_SHARE = 0.05
+MAX_STRAY_SHARE = 0.05
+MAX_VIEW_ENTRIES = 100_000
+AFTER_NOTHING, AFTER_SIGHTING, FIRST_LOOK = range(3)
+"""What the episode's previous look from the same viewpoint gave."""
 
 
 class Sightings(NamedTuple):
-    """For one thing, by row: it is wherever the agent is, or it is not."""
+    """For one thing, by row."""
 
-    found: Array
-    missed: Array
+    looks: Array
+    """The thing was in place and could have shown."""
+    hits: Array
+    """It showed: its `seen` label held, or one of its steps."""
+    steps: Array
 
 
-class Evidence(NamedTuple):
-    possible: Array
-    """(episodes, things): a bit for each place where the thing may have been."""
-    dropped: int
-    never_seen: list[str]
+class Viewpoints(NamedTuple):
+    """Where looks are taken from: a cell with its place, or only a place where there are no positions.
+
+    An area is a set of place labels that hold together. The first areas are the places in order, and then no place.
+    """
+
+    of_row: Array
+    area: Array
+    """Each viewpoint's area."""
+    area_places: Array
+    """(areas, places + 1): whether the area is in each place. None is in the last, which is nowhere."""
+
+    @property
+    def same_place(self) -> Array:
+        """(viewpoints, places + 1): whether the viewpoint is in each place."""
+        return np.asarray(self.area_places[self.area])
+
+
+class Looks(NamedTuple):
+    """The evidence about one thing."""
+
+    counts: sparse.csr_array
+    """(episodes, viewpoints × 3 × 2): looks by viewpoint, by the previous look from there, and by their result."""
+    allowed: Array
+    """(episodes, places + 1): where the thing can have been, given where its steps happened."""
+
+    def of(self, episodes: Array) -> "Looks":
+        """The evidence of the episodes with these numbers."""
+        counts = self.counts[episodes]
+        counts.sum_duplicates()
+        return Looks(counts, self.allowed[episodes])
 
 
 def sightings(problem: Problem, data: Episodes) -> Iterator[Sightings]:
-    """The sightings of each thing in turn."""
+    """The sightings of each thing in turn. A thing may be gone after its first step, so looks end there."""
     if problem.start is None:
         opening = np.zeros(len(data.labels), bool)
         opening[data.starts[:-1]] = True
-    elif problem.start in data.names:
+    else:
         marks = data.has_any([problem.start])
         opening = marks & ~data.after_first(marks)
-    else:
-        raise InputError(f"{data.source} never shows the start: {unknown('label', problem.start, sorted(data.names))}")
     under_way = data.after_first(opening)
     task_states = None
     for thing in problem.things:
-        found = data.has_any(thing.labels)
+        hits = data.has_any(thing.labels)
         # Whether a thing can already show on the opening row differs between systems, so ask the data.
-        in_place = under_way | opening if (found & opening).any() else under_way
-        found &= in_place
-        missed = in_place & ~found & ~data.after_first(found & data.has_any(thing.steps))
+        in_place = under_way | opening if (hits & opening).any() else under_way
+        steps = data.has_any(thing.steps) & in_place
+        looks = in_place & ~data.after_first(steps)
         if thing.seen is None:
             task_states = task_states or _task_states(problem, data)
             before, after = task_states
@@ -55,14 +86,11 @@ def sightings(problem: Problem, data: Episodes) -> Iterator[Sightings]:
             # Likewise for whether its step can share a row with another, and whether it waits for the task at all.
             others = data.has_any(step for other in problem.things if other is not thing for step in other.steps)
             allowed, busy = allows[before] | allows[after], others | (~allows[before] & allows[after])
-            if (found & ~allowed).sum() <= MAX_CONTRADICTORY_SHARE * found.sum():
-                found, missed = found & allowed, missed & allowed  # counting only the finds would bias the result
-            if not (found & busy).any():
-                missed &= ~busy
-        elif found.any() and thing.seen not in data.names:
-            cause = unknown("label", thing.seen, sorted(data.names))
-            raise InputError(f"{data.source} shows the steps of {thing.name!r} but never its `seen` label: {cause}")
-        yield Sightings(found, missed)
+            if (steps & ~allowed).sum() <= MAX_STRAY_SHARE * steps.sum():
+                steps, looks = steps & allowed, looks & allowed  # counting only the finds would bias the result
+            if not (steps & busy).any():
+                looks &= ~busy
+        yield Sightings(looks, hits & looks, steps)
 
 
 def _task_states(problem: Problem, data: Episodes) -> tuple[Array, Array]:
@@ -86,42 +114,50 @@ def _task_states(problem: Problem, data: Episodes) -> tuple[Array, Array]:
     return before, by_row
 
 
-def gather_evidence(problem: Problem, data: Episodes) -> Evidence:
-    """Episodes that contradict the problem are dropped and counted. Past 5% of them, this raises."""
-    bits = {place: 1 << number for number, place in enumerate(problem.places)}
-    everywhere = sum(bits.values())
-    here = data.per_row(lambda labels: sum(bits.get(label, 0) for label in labels))
-    here = here.astype(np.min_scalar_type(everywhere))
-    possible = np.full((len(data), len(problem.things)), everywhere, np.int64)
-    never_seen, faults = [], []
-    for number, (thing, (found, missed)) in enumerate(zip(problem.things, sightings(problem, data))):
-        if not found.any():
-            never_seen.append(thing.name)
-            continue
-        allowed = np.where(found, here, ~(here * missed)) & everywhere
-        possible[:, number] = np.bitwise_and.reduceat(allowed, data.starts[:-1])
-        for episode in np.flatnonzero(possible[:, number] == 0)[:1]:
-            begin, end = data.starts[episode : episode + 2]
-            row = begin + np.argmin(np.bitwise_and.accumulate(allowed[begin:end]))
-            place = " and ".join(sorted(data.label_sets[data.labels[row]] & bits.keys()))
-            faults.append((row, _contradiction(thing.name, place, found[row], bool(found[begin:row].any()))))
-    sound = np.all(possible, axis=1)
-    dropped = len(data) - int(sound.sum())
-    if dropped > MAX_CONTRADICTORY_SHARE * len(data):
-        row, fault = min(faults)
-        raise InputError(
-            f"{data.where(row)}{fault}. {dropped:,} of {len(data):,} episodes contradict the problem, "
-            f"which is more than {MAX_CONTRADICTORY_SHARE:.0%}: "
-            "check its start and things, and list every place in `places`"
-        )
-    return Evidence(possible[sound], dropped, never_seen)
+def find_viewpoints(places: tuple[str, ...], data: Episodes, cells: Array | None) -> Viewpoints:
+    """Number the viewpoints of a log. With too many cells to learn about each, only the places count."""
+    areas: Numbering[frozenset[str]] = Numbering({frozenset([place]): number for number, place in enumerate(places)})
+    areas[frozenset()] = len(places)
+    area_of_row = data.per_row(lambda labels: areas[labels.intersection(places)])
+    area_places = np.array([[place in area for place in (*places, None)] for area in areas])
+    if cells is None or cells.max() * len(places) > MAX_VIEW_ENTRIES:
+        return Viewpoints(area_of_row, np.arange(len(areas)), area_places)
+    pairs, of_row = distinct_rows(np.column_stack([cells, area_of_row]))
+    return Viewpoints(of_row, pairs[:, 1], area_places)
 
 
-def _contradiction(thing: str, place: str, found: bool, found_earlier: bool) -> str:
-    if found and not place:
-        return f"{thing} shows on a row that names none of the places"
-    if found:
-        return f"{thing} is at {place}, but was {'in another place' if found_earlier else 'missing there'} before"
-    return f"{thing} is missing from {place}, " + (
-        "where it was seen" if found_earlier else "and from every other place"
-    )
+def count_looks(data: Episodes, views: Viewpoints, shown: list[Sightings]) -> list[Looks]:
+    """Each thing's evidence, from its sightings."""
+    n_views, same_place = len(views.area), views.same_place
+    stays = data.episode_of.astype(np.int64) * n_views + views.of_row
+    order = np.argsort(stays, kind="stable")  # an episode's looks from one viewpoint come together, in order of time
+    stays, first_columns = stays[order], (6 * views.of_row[order]).astype(np.int32)
+    evidence = []
+    for looks, hits, steps in shown:
+        kept = looks[order]
+        stay, result = stays[kept], hits[order][kept].view(np.int8)
+        previous = np.where(np.diff(stay, prepend=-1) == 0, np.roll(result, 1), np.int8(FIRST_LOOK))
+        ends = np.searchsorted(stay, np.arange(len(data) + 1) * n_views).astype(np.int32)
+        parts = np.ones(len(stay), np.float32), first_columns[kept] + (2 * previous + result), ends
+        allowed = np.zeros((len(data), same_place.shape[1]), bool)
+        np.logical_or.at(allowed, data.episode_of[steps], same_place[views.of_row[steps]])
+        allowed[~allowed.any(axis=1)] = True
+        evidence.append(Looks(sparse.csr_array(parts, shape=(len(data), 6 * n_views)), allowed))
+    return evidence
+
+
+def check_steps(problem: Problem, data: Episodes, views: Viewpoints, shown: list[Sightings]) -> None:
+    """Raise if a thing's steps happen outside the places, or in two of them, too often to be stray labels."""
+    for thing, sighted in zip(problem.things, shown):
+        rows = np.flatnonzero(sighted.steps)
+        episodes, places = data.episode_of[rows], views.same_place[views.of_row[rows]]
+        outside = ~places.any(axis=1)
+        moved = (np.diff(episodes, prepend=-1) == 0) & ~(places & np.roll(places, 1, axis=0)).any(axis=1)
+        stray = np.flatnonzero(outside | moved)
+        count = len(np.unique(episodes[stray]))
+        if count > max(1, MAX_STRAY_SHARE * len(data)):
+            fault = "on a row that names none of the places" if outside[stray[0]] else "away from its earlier step"
+            raise InputError(
+                f"{data.where(rows[stray[0]])}a step of {thing.name} happens {fault}. {count:,} of {len(data):,} "
+                "episodes have such a step: check the problem's things, and list every place in `places`"
+            )

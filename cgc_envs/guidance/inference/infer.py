@@ -2,17 +2,20 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from cgc_envs.arrays import Array
 from cgc_envs.data.episodes import Episodes
-from cgc_envs.guidance.inference.discovery import find_places, locate_fixed_labels
-from cgc_envs.guidance.inference.evidence import gather_evidence
-from cgc_envs.guidance.inference.fitting import Mixture
-from cgc_envs.guidance.inference.posterior import Posterior, with_nowhere
+from cgc_envs.guidance.inference.discovery import check_labels, find_places, locate_fixed_labels
+from cgc_envs.guidance.inference.estimation import estimate, readings_of
+from cgc_envs.guidance.inference.evidence import Viewpoints, check_steps, count_looks, find_viewpoints, sightings
+from cgc_envs.guidance.inference.layouts import Evidence, Mixture
+from cgc_envs.guidance.inference.posterior import Posterior
 from cgc_envs.guidance.inference.problem import Problem
+from cgc_envs.guidance.inference.sensor_fitting import Sensor
 from cgc_envs.guidance.inference.sensors import Sensors
 
 
@@ -31,9 +34,12 @@ class Inference:
 
     def to_arrays(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """A JSON header and plain arrays that hold everything but the problem."""
-        header = {"homes": self.homes, "facts": self.facts, "cautions": self.cautions}
-        arrays = {**self.posterior.mixture._asdict(), "possible": self.posterior.possible}
-        return header, arrays | {"by_place": self.sensors.by_place, "by_cell": self.sensors.by_cell}
+        sensors, readings = self.sensors, self.posterior.readings
+        header = {"homes": self.homes, "facts": self.facts, "cautions": self.cautions, "readings": len(readings)}
+        arrays = {**self.posterior.mixture._asdict(), "sensors": sensors.table, "view_of_cell": sensors.view_of_cell}
+        for number, evidence in enumerate(readings):
+            arrays |= {f"likelihoods{number}": evidence.likelihoods, f"counts{number}": evidence.counts}
+        return header | {"sensors": sensors.summary()}, arrays
 
     @classmethod
     def from_arrays(cls, problem: Problem, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
@@ -43,8 +49,10 @@ class Inference:
         :param header: the first result of `to_arrays`.
         :param arrays: the second; other arrays are ignored.
         """
-        posterior = Posterior(problem, arrays["possible"], Mixture(arrays["weights"], arrays["tables"]))
-        sensors = Sensors(arrays["by_place"], arrays["by_cell"], 1.0, True)
+        readings = [Evidence(arrays[f"likelihoods{n}"], arrays[f"counts{n}"]) for n in range(header["readings"])]
+        posterior = Posterior(problem, Mixture(arrays["weights"], arrays["tables"]), readings.copy)
+        found = header["sensors"]
+        sensors = Sensors(arrays["sensors"], arrays["view_of_cell"], found["repeat"], found["things"], found["exact"])
         return cls(problem, posterior, sensors, header["homes"], header["facts"], header["cautions"])
 
     @classmethod
@@ -52,10 +60,12 @@ class Inference:
         """From a guide file of format 1, whose sensors were exact and whose things were never absent.
 
         :param problem: the file's problem.
-        :param arrays: the file's arrays, with `possible`, `weights` and `tables`.
+        :param arrays: the file's `weights`, `tables` and `possible`, which has a bit for each place, by episode.
         """
-        mixture = with_nowhere(Mixture(arrays["weights"], arrays["tables"]))
-        return cls(problem, Posterior(problem, arrays["possible"], mixture), Sensors.exact(problem), {}, [], [])
+        mixture = Mixture(arrays["weights"], np.pad(arrays["tables"], [(0, 0), (0, 0), (0, 1)]))
+        possible = (arrays["possible"].T[..., None] >> np.arange(len(problem.places) + 1)) & 1
+        posterior = Posterior(problem, mixture, [Evidence.of(possible.astype(float))].copy)
+        return cls(problem, posterior, Sensors.exact(problem), {}, [], [])
 
 
 def infer(
@@ -68,20 +78,42 @@ def infer(
     :param cells: each row's cell number, or None for a log without positions.
     :param propositions: the environment's labels, if known. They tell a rare step from a misspelt one.
     """
-    facts, cautions = [], []
+    check_labels(problem, data, propositions)
+    shown, facts, cautions = list(sightings(problem, data)), [], []
     if not problem.places:
-        problem = replace(problem, places=find_places(problem, data))
+        problem = replace(problem, places=find_places(problem, data, cells, shown))
         facts.append(f"Places found in the data (fixed labels): {', '.join(problem.places)}.")
         facts.append("The probabilities assume that there is no other place; if there may be, list `places`.")
         facts.append(f"Random labels: {', '.join(label for label in problem.owners if label in data.names)}.")
-    evidence = gather_evidence(problem, data)
-    cautions += [f"The data never shows {thing}, so its place follows the prior." for thing in evidence.never_seen]
-    if evidence.dropped:
-        cautions.append(f"Dropped {evidence.dropped:,} of {len(data):,} episodes, which contradict the problem.")
-    place_of_cell = None
+    homes, views = locate_fixed_labels(problem, data), find_viewpoints(problem.places, data, cells)
+    check_steps(problem, data, views, shown)
+    for number, thing in enumerate(problem.things):
+        if not shown[number].hits.any():
+            cautions.append(f"The data never shows {thing.name}, so its place follows the prior.")
+            shown[number] = shown[number]._replace(looks=shown[number].hits)
+    if unshown := [step for thing in problem.things for step in thing.steps if step not in data.names]:
+        cautions.append(f"The data never shows {', '.join(unshown)}: check the spelling, or log more.")
+    found = estimate(count_looks(data, views, shown), views)
+    posterior = Posterior(problem, found.mixture, partial(readings_of, found.sensors, found.sample, views._replace(of_row=np.zeros(0, int))))
+    return Inference(problem, posterior, _combine(problem, found.sensors, views, cells), homes, facts, cautions)
+
+
+def _combine(problem: Problem, sensors: list[Sensor], views: Viewpoints, cells: Array | None) -> Sensors:
+    """One table for all things, as a guide reads it."""
+    n_places = len(problem.places)
+    table = np.stack([np.vstack([sensor.by_area[: n_places + 1], sensor.by_view]) for sensor in sensors], axis=1)
+    table[:, [thing.seen is None for thing in problem.things]] = 0
+    view_of_cell = np.zeros(0, int)
     if cells is not None:
-        places = problem.places
-        place_of_cell = np.zeros(cells.max() + 1, int)
-        place_of_cell[cells] = data.per_row(lambda labels: [*(name in labels for name in places), True].index(True))
-    posterior, sensors = Posterior(problem, evidence.possible), Sensors.exact(problem, place_of_cell)
-    return Inference(problem, posterior, sensors, locate_fixed_labels(problem, data), facts, cautions)
+        # A cell on a border, or under a stray label, has several viewpoints. It takes the commonest.
+        pairs, counts = np.unique(cells.astype(np.int64) * len(views.area) + views.of_row, return_counts=True)
+        cell, view = np.divmod(pairs[np.argsort(counts, kind="stable")], len(views.area))
+        view_of_cell = np.full(cells.max() + 1, n_places)
+        view_of_cell[cell] = n_places + 1 + view
+    inexact = {thing: sensor for thing, sensor in zip(problem.things, sensors) if not sensor.is_exact}
+    rates = {
+        thing.name: {"miss": sensor.miss, "elsewhere": sensor.elsewhere, "false_alarm": float(sensor.by_area[:, -1].min())}
+        for thing, sensor in inexact.items()
+    }
+    repeats = [sensor.repeat for thing, sensor in inexact.items() if thing.seen]
+    return Sensors(table, view_of_cell, float(np.mean(repeats or 1.0)), rates, is_exact=not repeats)

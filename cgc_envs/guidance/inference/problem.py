@@ -17,6 +17,7 @@ from cgc_envs.machines.propositions import check_name
 VERSION = 1
 MAX_PLACES = 60
 MAX_THINGS = 60
+NOWHERE = "nowhere"
 
 
 class Thing(NamedTuple):
@@ -24,7 +25,7 @@ class Thing(NamedTuple):
     steps: tuple[str, ...]
     """The task's labels that happen where this thing is."""
     seen: str | None = None
-    """Holds at a place exactly when the thing is still there."""
+    """Holds when the thing is sighted."""
 
     @property
     def labels(self) -> tuple[str, ...]:

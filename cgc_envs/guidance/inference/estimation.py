@@ -1,0 +1,72 @@
+"""Fitting the sensors and the layouts together."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cgc_envs.arrays import Array
+from cgc_envs.guidance.inference.evidence import Looks, Viewpoints
+from cgc_envs.guidance.inference.layouts import Evidence, Mixture, beliefs, fit_layouts, refit
+from cgc_envs.guidance.inference.sensor_fitting import (
+    CLEAR_GAIN,
+    Sensor,
+    fit_sensor,
+    improve,
+    likelihoods,
+    rival_sensors,
+    simplest_sensor,
+)
+
+SAMPLE_EPISODES = 4000
+"""Sensors and intervals use at most this many episodes. The layouts use all."""
+MAX_ROUNDS = 20
+
+
+class Estimate(NamedTuple):
+    """The fitted layouts and each thing's sensor."""
+
+    mixture: Mixture
+    sensors: list[Sensor]
+    sample: list[Looks]
+    """The evidence that the sensors were fitted to."""
+
+
+def estimate(looks: list[Looks], views: Viewpoints) -> Estimate:
+    """Fit each thing on its own for a start, and then the sensors and the joint layouts in turn."""
+    n_episodes = len(looks[0].allowed)
+    chosen = np.sort(np.random.default_rng(0).permutation(n_episodes)[:SAMPLE_EPISODES])
+    sample = [each.of(chosen) for each in looks]
+    fits = [fit_sensor(simplest_sensor(part, views), part, views) for part in sample]
+    sensors, support = [fit.sensor for fit in fits], np.array([fit.chances > 0 for fit in fits])
+    mixture = fit_layouts(Evidence.of(_likelihoods(sensors, looks)), support)
+    if not all(sensor.is_exact for sensor in sensors):
+        joint = mixture
+        for _ in range(MAX_ROUNDS):
+            believed = beliefs(joint, _likelihoods(sensors, sample))
+            sensors = [
+                sensor if sensor.is_exact else improve(sensor, part, views, belief)
+                for sensor, part, belief in zip(sensors, sample, believed)
+            ]
+            previous, joint = joint, refit(joint, Evidence.of(_likelihoods(sensors, sample)), 10)
+            if np.abs(joint.marginals - previous.marginals).max() < 3e-4:
+                break
+        mixture = refit(mixture, Evidence.of(_likelihoods(sensors, looks)))
+    # A logger that follows one thing to another can make a thing look absent when it is taken on its own.
+    present = 1 - beliefs(mixture, _likelihoods(sensors, sample))[..., -1]
+    gain = np.log((1 - mixture.marginals[:, -1:]) / present.clip(1e-30)).sum(axis=1)
+    if (spurious := support[:, -1] & (gain < CLEAR_GAIN)).any():
+        support[spurious, -1] = False
+        mixture = fit_layouts(Evidence.of(_likelihoods(sensors, looks)), support)
+    return Estimate(mixture, sensors, sample)
+
+
+def readings_of(sensors: list[Sensor], sample: list[Looks], views: Viewpoints) -> list[Evidence]:
+    """The evidence under the fitted sensors, and then under the best and worst that the log does not rule out."""
+    rivals = zip(*(rival_sensors(sensor, looks, views) for sensor, looks in zip(sensors, sample)))
+    fitted = _likelihoods(sensors, sample)
+    others = (_likelihoods(list(rival), sample) for rival in rivals)
+    return [Evidence.of(fitted), *(Evidence.of(other) for other in others if np.abs(other - fitted).mean() > 1e-3)]
+
+
+def _likelihoods(sensors: list[Sensor], looks: list[Looks]) -> Array:
+    return np.array([likelihoods(sensor, each)[0] for sensor, each in zip(sensors, looks)])
