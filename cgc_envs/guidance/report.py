@@ -29,7 +29,7 @@ def summarise(guide: PlanGuide) -> dict[str, Any]:
         "plan_states": len(guide.machine.states),
         "expected_travel": _expected_travel(guide),
         "episodes": guide.data_episodes,
-        "dropped_episodes": guide.data_episodes - len(posterior.possible),
+        "dropped_episodes": 0,
         "observational_steps": guide.data_steps,
         "notes": guide.notes,
     }

@@ -38,7 +38,7 @@ def save_guide(guide: PlanGuide, path: PathLike) -> None:
     arrays = {
         "weights": guide.posterior.mixture.weights,
         "tables": guide.posterior.mixture.tables[..., :-1],
-        "possible": guide.posterior.possible,
+        "possible": np.zeros((0, len(guide.problem.things)), int),
         "cells": positions.cells,
         **{name: getattr(atlas, name) for name in ("travel", "distances", "landings")},
     }

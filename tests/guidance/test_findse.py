@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import cgc_envs
 from cgc_envs import InputError, MachineBuilder, Problem, RewardMachine, Thing, find_guidance
-from cgc_envs.guidance.inference.fitting import Mixture
-from cgc_envs.guidance.inference.posterior import Posterior, with_nowhere
+from cgc_envs.guidance.inference.layouts import Mixture
+from cgc_envs.guidance.inference.posterior import Posterior
 from cgc_envs.guidance.planning import findse
 from cgc_envs.guidance.planning.atlas import survey
 
@@ -78,7 +78,7 @@ def brute_force(problem, joint):
 
 def finder(problem, mixture):
     return findse.FindSE(
-        problem, Posterior(problem, np.zeros((0, 3), int), with_nowhere(mixture)), survey(problem, NO_DATA), {}
+        problem, Posterior(problem, Mixture(mixture.weights, np.pad(mixture.tables, [(0, 0), (0, 0), (0, 1)]))), survey(problem, NO_DATA), {}
     )
 
 

@@ -20,6 +20,7 @@ MAX_CANDIDATES = 300
 MAX_FAMILIES = 6
 SCORED_EPISODES = 300
 STRAY_SHARE = 0.02
+STRAY_STEP_COST = 20.0
 
 
 def check_labels(problem: Problem, data: Episodes, propositions: Collection[str] | None = None) -> None:
@@ -32,7 +33,9 @@ def check_labels(problem: Problem, data: Episodes, propositions: Collection[str]
     """
     if propositions is None and data.names.isdisjoint(problem.labels):
         shown = ", ".join(sorted(data.names)[:10]) or "no labels at all"
-        raise InputError(f"{data.source} has none of the problem's labels, such as {problem.labels[0]!r}; it has {shown}")
+        raise InputError(
+            f"{data.source} has none of the problem's labels, such as {problem.labels[0]!r}; it has {shown}"
+        )
     if problem.start is not None and problem.start not in data.names:
         raise InputError(f"{data.source} never shows the start: {unknown('label', problem.start, sorted(data.names))}")
     unused = sorted(data.names.difference(problem.labels))
@@ -40,7 +43,9 @@ def check_labels(problem: Problem, data: Episodes, propositions: Collection[str]
         if propositions is not None and label not in propositions:
             raise InputError(f"the problem does not fit the environment: {unknown('label', label, propositions)}")
         if propositions is None and label not in data.names:
-            near = [name for name in difflib.get_close_matches(label, unused, cutoff=0.8) if not _are_twins(label, name)]
+            near = [
+                name for name in difflib.get_close_matches(label, unused, cutoff=0.8) if not _are_twins(label, name)
+            ]
             if near:
                 raise InputError(f"{data.source} never shows a label of the problem: {unknown('label', label, near)}")
     for thing in problem.things:
@@ -65,7 +70,9 @@ def find_places(problem: Problem, data: Episodes, cells: Array | None, shown: li
     names = sorted(others, key=lambda label: (-uses[label], label))[:MAX_CANDIDATES]
     columns = {label: number for number, label in enumerate(names)}
     pairs = [(row, columns[name]) for row, labels in enumerate(data.label_sets) for name in labels if name in columns]
-    holds = sparse.csr_array((np.ones(len(pairs)), np.reshape(pairs, (-1, 2)).T.astype(int)), (len(data.label_sets), len(names)))
+    holds = sparse.csr_array(
+        (np.ones(len(pairs)), np.reshape(pairs, (-1, 2)).T.astype(int)), (len(data.label_sets), len(names))
+    )
 
     def count(rows: Array | slice, by: Array) -> sparse.csr_array:
         """(values of `by`, labels): how many of the rows hold each label."""
@@ -112,7 +119,9 @@ def _fit_of(places: tuple[str, ...], data: Episodes, shown: list[Sightings]) -> 
     starts = data.starts[: SCORED_EPISODES + 1]
     data = Episodes(data.label_sets, data.labels[: starts[-1]], starts)
     views, total = find_viewpoints(places, data, None), 0.0
-    for looks in count_looks(data, views, [Sightings(*(rows[: starts[-1]] for rows in each)) for each in shown]):
+    shown = [Sightings(*(rows[: starts[-1]] for rows in sighted)) for sighted in shown]
+    for looks, sighted in zip(count_looks(data, views, shown), shown):
+        total -= STRAY_STEP_COST * np.count_nonzero(views.area[views.of_row[sighted.steps]] == len(places))
         looks.counts.sum_duplicates()
         total += likelihoods(fit_sensor(simplest_sensor(looks, views), looks, views).sensor, looks)[1].sum()
     return total

@@ -91,10 +91,15 @@ def infer(
         if not shown[number].hits.any():
             cautions.append(f"The data never shows {thing.name}, so its place follows the prior.")
             shown[number] = shown[number]._replace(looks=shown[number].hits)
-    if unshown := [step for thing in problem.things for step in thing.steps if step not in data.names]:
-        cautions.append(f"The data never shows {', '.join(unshown)}: check the spelling, or log more.")
+    unshown = [step for thing in problem.things for step in thing.steps if step not in data.names]
+    if unshown and propositions is None:
+        cautions.append(f"The data is too thin to show {', '.join(unshown)}, or the problem spells that otherwise.")
     found = estimate(count_looks(data, views, shown), views)
-    posterior = Posterior(problem, found.mixture, partial(readings_of, found.sensors, found.sample, views._replace(of_row=np.zeros(0, int))))
+    posterior = Posterior(
+        problem,
+        found.mixture,
+        partial(readings_of, found.sensors, found.sample, views._replace(of_row=np.zeros(0, int))),
+    )
     return Inference(problem, posterior, _combine(problem, found.sensors, views, cells), homes, facts, cautions)
 
 
@@ -112,7 +117,11 @@ def _combine(problem: Problem, sensors: list[Sensor], views: Viewpoints, cells: 
         view_of_cell[cell] = n_places + 1 + view
     inexact = {thing: sensor for thing, sensor in zip(problem.things, sensors) if not sensor.is_exact}
     rates = {
-        thing.name: {"miss": sensor.miss, "elsewhere": sensor.elsewhere, "false_alarm": float(sensor.by_area[:, -1].min())}
+        thing.name: {
+            "miss": sensor.miss,
+            "elsewhere": sensor.elsewhere,
+            "false_alarm": float(sensor.by_area[:, -1].min()),
+        }
         for thing, sensor in inexact.items()
     }
     repeats = [sensor.repeat for thing, sensor in inexact.items() if thing.seen]

@@ -139,7 +139,9 @@ def _select_classes(evidence: Evidence, prior: Array) -> Mixture:
     training, test = evidence.reweighted(sample - held_out), evidence.reweighted(held_out)
 
     def score(mixture: Mixture) -> float:
-        return float(test.counts @ np.log(class_chances(mixture.tables, test.likelihoods).prod(axis=0) @ mixture.weights))
+        return float(
+            test.counts @ np.log(class_chances(mixture.tables, test.likelihoods).prod(axis=0) @ mixture.weights)
+        )
 
     independent = _fit_classes(Mixture(np.ones(1), prior[None]), training, prior, 200)
     best_score, best_count = score(independent) + 2, 1
@@ -198,6 +200,8 @@ def resample(fitted: Mixture, evidence: Evidence, rng: np.random.Generator) -> l
         return [Mixture(weights, tables) for weights in _fit_joint(tables, evidence, counts, prior, prior, 500)]
     weights, tables = compact(fitted, 64) if len(fitted.weights) > 1 else fitted
     return [
-        _fit_classes(Mixture(weights, normalised((tables + 0.01) * tilt)), Evidence(evidence.likelihoods, row), tilt, 30)
+        _fit_classes(
+            Mixture(weights, normalised((tables + 0.01) * tilt)), Evidence(evidence.likelihoods, row), tilt, 30
+        )
         for tilt, row in zip(tilts, counts)
     ]

@@ -10,15 +10,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cgc_envs.arrays import Memo
+from cgc_envs.arrays import Array, Memo, distinct_rows
 from cgc_envs.errors import InputError, check_count
-from cgc_envs.guidance.inference.posterior import Knowledge, Posterior
+from cgc_envs.guidance.inference.intervals import chance_of
+from cgc_envs.guidance.inference.posterior import Posterior
 from cgc_envs.guidance.inference.problem import ORIGIN, Problem, Site, TaskMove
 from cgc_envs.guidance.planning.atlas import Atlas
 
 MAX_SEARCH_NODES = 150_000
 MAX_PARTIAL_RUNS = 20_000
 N_ROUTES = 4
+
+Needs = frozenset[tuple[int, int]]
+"""The number of each thing that a route has used so far, with the number of its place."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,7 @@ class Search(NamedTuple):
 
 class _Node(NamedTuple):
     state: str
-    needs: Knowledge
+    needs: Needs
     site: Site
     travel: float
     moves: tuple[TaskMove, ...]
@@ -51,7 +55,8 @@ class _Node(NamedTuple):
 class FindSE:
     def __init__(self, problem: Problem, posterior: Posterior, atlas: Atlas, homes: Mapping[str, str]) -> None:
         self.problem, self.posterior, self.atlas, self.homes = problem, posterior, atlas, homes
-        self.bits = {place: 1 << number for number, place in enumerate(problem.places)}
+        self._peaks, self._is_joint = posterior.mixture.tables.max(axis=2), posterior.mixture.is_joint
+        self._completions = Memo(self._number_completions)
         hopeful = problem.steps_to_accept
         self.moves = {state: [move for move in problem.moves[state] if move.target in hopeful] for state in hopeful}
 
@@ -63,9 +68,9 @@ class FindSE:
         """
         bounds, inevitable = Memo(self._bound), self._inevitable_things()
         remaining, order = self.problem.steps_to_accept, itertools.count()
-        root = _Node(self.problem.initial, self.posterior.ignorance, self.problem.outset, 0.0, ())
+        root = _Node(self.problem.initial, frozenset(), self.problem.outset, 0.0, ())
         frontier = [(0, -math.inf, 0.0, next(order), root)]
-        expanded, routes, ceiling = set(), dict[Knowledge, Route](), None
+        expanded, routes, ceiling = set(), dict[Needs, Route](), None
         while frontier and len(routes) < N_ROUTES:
             if ceiling is None and next(order) > MAX_SEARCH_NODES:
                 if routes:
@@ -79,7 +84,9 @@ class FindSE:
                 continue
             expanded.add(node[:3])
             if node.state in self.problem.task.accepting:
-                routes.setdefault(node.needs, self._route(node.moves, self.posterior.mass(node.needs)))
+                routes.setdefault(
+                    node.needs, self._route(node.moves, chance_of(dict(node.needs), self.posterior.mixture))
+                )
                 if ceiling is not None:
                     break
             for move in self.moves[node.state]:
@@ -96,22 +103,24 @@ class FindSE:
             note = f"too many near-equal sequences, so the search finished greedily; none can beat {ceiling:.3g}"
         return Search(list(routes.values()), note)
 
-    def _with(self, needs: Knowledge, move: TaskMove) -> Knowledge | None:
-        for thing in move.things:
-            if not needs[thing] & (bit := self.bits[str(move.place)]):
-                return None
-            needs = (*needs[:thing], bit, *needs[thing + 1 :])
-        return needs
+    def _with(self, needs: Needs, move: TaskMove) -> Needs | None:
+        grown = needs.union((thing, self.problem.places.index(str(move.place))) for thing in move.things)
+        return grown if len(dict(grown)) == len(grown) else None  # no thing is in two places
 
-    def _bound(self, key: tuple[Knowledge, frozenset[int]]) -> float:
+    def _number_completions(self, things: frozenset[int]) -> Array:
+        """A number for each layout of a joint posterior, shared by layouts that agree on these things."""
+        return distinct_rows(self.posterior.mixture.tables[:, sorted(things)].argmax(axis=2))[1]
+
+    def _bound(self, key: tuple[Needs, frozenset[int]]) -> float:
         needs, inevitable = key
-        unplaced = [thing for thing in inevitable if needs[thing] == self.posterior.ignorance[thing]]
-        masses = self.posterior.class_masses(needs)
-        if self.posterior.is_joint:  # the best completion can be had exactly
-            others = tuple(set(range(len(needs))).difference(unplaced))
-            bound = masses.reshape([len(self.bits)] * len(needs)).sum(axis=others).max()
+        unplaced = inevitable.difference(dict(needs))
+        masses, tables = self.posterior.mixture
+        for thing, place in needs:
+            masses = masses * tables[:, thing, place]
+        if self._is_joint:  # the best completion can be had exactly
+            bound = np.bincount(self._completions[unplaced], masses).max()
         else:
-            bound = masses @ self.posterior.peaks[:, unplaced].prod(axis=1)
+            bound = masses @ self._peaks[:, sorted(unplaced)].prod(axis=1)
         return float(f"{bound:.9e}")  # rounded, so that equal probabilities tie
 
     def _inevitable_things(self) -> dict[str, frozenset[int]]:
@@ -131,7 +140,7 @@ class FindSE:
         check_count("generations", generations, high=1_000_000)
         check_count("population", population, high=100_000)
         rng, marginals = np.random.default_rng(seed), self.posterior.mixture.marginals[:, :-1]
-        n_places = len(self.bits)
+        n_places = len(self.problem.places)
         points: Counter[tuple[TaskMove, ...]] = Counter()
         for run in self._runs():
             random = [step for step in run if step[0].things]
@@ -173,7 +182,8 @@ class FindSE:
         raise InputError("the task has too many runs for Algorithm 1 to list: use the exact method")
 
     def _route(self, moves: tuple[TaskMove, ...], probability: float) -> Route:
-        sites = [ORIGIN, *[self.problem.outset] * bool(self.problem.start), *(move.site for move in moves)]
+        opening = [ORIGIN, self.problem.outset] if self.problem.start else [ORIGIN]
+        sites = [*opening, *(move.site for move in moves)]
         stops = (move.place or self.homes.get(move.site.name, move.site.name) for move in moves if move.site != ORIGIN)
         return Route(
             moves,
