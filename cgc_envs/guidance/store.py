@@ -8,6 +8,7 @@ import numpy as np
 from cgc_envs.files import PathLike, open_archive, write_archive
 from cgc_envs.guidance.inference.infer import Inference
 from cgc_envs.guidance.inference.problem import Problem, Site, TaskMove
+from cgc_envs.guidance.inference.sensors import Sensors
 from cgc_envs.guidance.plan_guide import PlanGuide
 from cgc_envs.guidance.planning.atlas import Atlas
 from cgc_envs.guidance.planning.findse import Route
@@ -20,7 +21,9 @@ VERSION = 1
 
 def save_guide(guide: PlanGuide, path: PathLike) -> None:
     atlas, positions = guide.atlas, guide.positions
+    found, inferred = Inference(guide.problem, guide.posterior, Sensors.exact(guide.problem), {}, [], []).to_arrays()
     header = {
+        "inference": found,
         "problem": guide.problem.to_dict(),
         "task": guide.problem.task.to_text(),
         "plan": guide.plan.kind,
@@ -36,9 +39,7 @@ def save_guide(guide: PlanGuide, path: PathLike) -> None:
         "data": [guide.data_episodes, guide.data_steps],
     }
     arrays = {
-        "weights": guide.posterior.mixture.weights,
-        "tables": guide.posterior.mixture.tables[..., :-1],
-        "possible": np.zeros((0, len(guide.problem.things)), int),
+        **inferred,
         "cells": positions.cells,
         **{name: getattr(atlas, name) for name in ("travel", "distances", "landings")},
     }
@@ -59,7 +60,7 @@ def load_guide(path: PathLike) -> PlanGuide:
         )
         return PlanGuide(
             problem,
-            Inference.from_version_1(problem, arrays).posterior,
+            (Inference.from_arrays(problem, header["inference"], arrays) if "inference" in header else Inference.from_version_1(problem, arrays)).posterior,
             atlas,
             [Route(tuple(map(_read_move, moves)), *rest) for moves, *rest in header["routes"]],
             Plan(header["plan"], machine, {name: _read_stage(*stage) for name, stage in header["stages"].items()}),

@@ -15,7 +15,7 @@ from cgc_envs.guidance.planning import findse
 from cgc_envs.guidance.planning.atlas import survey
 
 DOORS, TAXI = "cgc/LockedDoors-v0", "cgc/TaxiAirports-v0"
-NO_DATA = cgc_envs.Episodes([frozenset()], np.zeros(1, int), np.array([0, 1]))
+NO_DATA = cgc_envs.Episodes([frozenset("a")], np.zeros(1, int), np.array([0, 1]))
 
 
 def test_locked_doors(doors_guide):
@@ -121,7 +121,7 @@ def test_a_fixed_label_inside_the_task_takes_its_place_in_the_sequence(make_prob
     log = write("log.csv", "episode,labels\n" + rows)
     guide = find_guidance(make_problem("xy", "ab", ["got_x", "stamp", "sign", "got_y"]), log)
     assert guide.sequence == ["a", "stamp", "b"] and guide.probability > 0.95
-    with pytest.raises(InputError, match=r"belongs to no thing.*did you mean 'stamp'"):
+    with pytest.raises(InputError, match=r"never shows.*did you mean 'stamp'"):
         find_guidance(make_problem("xy", "ab", ["got_x", "stmap", "got_y"]), log)
 
 
