@@ -2,12 +2,24 @@
 
 from typing import Any
 
-from cgc_envs.envs.registry import world_of
+import gymnasium as gym
+
+from cgc_envs.envs.registry import full_id, world_of
+from cgc_envs.errors import check_count
 from cgc_envs.tabular.solver import Solution, solve_tables
 from cgc_envs.tabular.tables import compile_world
 
 
-def solve(id: str, /, **arguments: Any) -> Solution:
-    """Solve a world exactly. It takes the arguments that `gym.make` does."""
+def solve(id: str, /, *, max_episode_steps: int | None = None, **arguments: Any) -> Solution:
+    """Solve a world exactly.
+
+    >>> solve("cgc/Office-v0", task="coffee").best_steps
+    15.0
+
+    :param id: a world's ID, with or without its namespace.
+    :param max_episode_steps: the step limit for `max_success_rate` and `max_return`; by default the ID's own.
+    :param arguments: the world's arguments, as for `gym.make`.
+    """
     world, task = world_of(id, **arguments)
-    return solve_tables(compile_world(world), task)
+    limit = gym.spec(full_id(id)).max_episode_steps if max_episode_steps is None else max_episode_steps
+    return solve_tables(compile_world(world), task, check_count("max_episode_steps", limit))

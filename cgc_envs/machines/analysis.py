@@ -6,7 +6,7 @@ import numpy as np
 
 from cgc_envs.errors import InputError, at_line
 from cgc_envs.machines.definition import Edge
-from cgc_envs.machines.formulas import Formula, all_of, negate, to_text, witness
+from cgc_envs.machines.formulas import Constraints, all_of, negate, to_text, witness
 from cgc_envs.machines.machine import RewardMachine, State
 
 MAX_VALUED_STATES = 200_000
@@ -14,12 +14,12 @@ MAX_VALUED_STATES = 200_000
 
 def firing_edges(edges: list[Edge]) -> Iterator[tuple[Edge, frozenset[str] | None]]:
     """Each edge with a label set that fires it and no earlier edge, or None if there is none."""
-    missed: list[Formula] = []
+    missed = Constraints()
     for edge in edges:
         tests = (f"{name} == 0" if zero else negate(f"{name} == 0") for name, zero in edge.is_zero.items())
         condition = all_of(edge.formula, *tests)
-        yield edge, witness(all_of(condition, *missed))
-        missed.append(negate(condition))
+        yield edge, missed.witness(condition)
+        missed.add(negate(condition))
 
 
 def find_faults(machine: RewardMachine) -> list[str]:

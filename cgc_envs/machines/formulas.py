@@ -5,6 +5,7 @@ A formula is `True`, `False`, a name, `("not", f)`, `("and", f, g, ...)` or `("o
 
 import ast
 import re
+from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
@@ -91,7 +92,9 @@ def _join(operator: str, parts: Iterable[Formula]) -> Formula:
             kept += part[1:]
         else:
             kept.append(part)
-    return (operator, *kept) if len(kept) > 1 else kept[0] if kept else not decisive
+    if not kept:
+        return not decisive
+    return (operator, *kept) if len(kept) > 1 else kept[0]
 
 
 def holds(formula: Formula, labels: Container[str]) -> bool:
@@ -139,19 +142,48 @@ def substitute(formula: Formula, values: Mapping[str, bool]) -> Formula:
 @lru_cache(maxsize=4096)
 def witness(formula: Formula) -> frozenset[str] | None:
     """A small label set that satisfies the formula, or None if there is none."""
-    branches: list[tuple[Formula, frozenset[str]]] = [(formula, frozenset())]
-    for _ in range(MAX_SEARCH_STEPS):
-        if not branches:
-            return None
-        rest, true = branches.pop()
-        if rest is True:
-            return true
-        if rest is False:
-            continue
-        options = [forced] if (forced := _forced(rest)) else [{next(names_in(rest)): v} for v in (True, False)]
-        for values in options:
-            branches.append((substitute(rest, values), true | {name for name in values if values[name]}))
-    raise InputError(f"the formula {to_text(formula)[:80]!r} is too intricate to analyse")
+    return Constraints().witness(formula)
+
+
+class Constraints:
+    """Formulas that must all hold.
+
+    A search starts from the empty label set and mends what is broken, so it never looks at the constraints
+    that its labels leave alone.
+    """
+
+    def __init__(self) -> None:
+        self._broken_at_first: list[Formula] = []
+        self._naming: defaultdict[str, list[Formula]] = defaultdict(list)
+
+    def add(self, formula: Formula) -> None:
+        if not holds(formula, ()):
+            self._broken_at_first.append(formula)
+        for name in dict.fromkeys(names_in(formula)):
+            self._naming[name].append(formula)
+
+    def witness(self, goal: Formula) -> frozenset[str] | None:
+        """A small label set that satisfies the goal and the constraints, or None if there is none."""
+        branches: list[tuple[dict[str, bool], list[Formula]]] = [({}, [*self._broken_at_first, goal])]
+        for _ in range(MAX_SEARCH_STEPS):
+            if not branches:
+                return None
+            values, unchecked = branches.pop()
+            while unchecked and (rest := substitute(unchecked[-1], values)) is not False:
+                decided = _forced(rest)
+                if not decided and holds(rest, ()):
+                    unchecked.pop()
+                    continue
+                if not decided:  # try a name as false, and come back to try it as true
+                    name = next(names_in(rest))
+                    branches.append((values | {name: True}, [*unchecked, *self._naming[name], goal]))
+                    decided = {name: False}
+                values |= decided
+                unchecked += {id(rule): rule for name in decided for rule in self._naming[name]}.values()
+                unchecked.append(goal)
+            if not unchecked:
+                return frozenset(name for name in values if values[name])
+        raise InputError(f"the formula {to_text(goal)[:80]!r} is too intricate to analyse")
 
 
 def _forced(formula: Formula) -> dict[str, bool]:

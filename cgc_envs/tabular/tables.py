@@ -1,19 +1,19 @@
 """Rules compiled into flat arrays, which every environment, the solver and the tabular learner read."""
 
-from array import array
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from cgc_envs.arrays import Array, Memo, Numbering, distinct_rows
+from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError, check_fraction
 from cgc_envs.machines.propositions import Propositions
 from cgc_envs.tabular.grid import Cell
+from cgc_envs.tabular.rules import tabulate_moves, tabulate_observations
 from cgc_envs.tabular.world import World
 
-MAX_STATES = 8_000_000
 MAX_PROPOSITIONS = 63
 _KEPT_WORLDS = 4
 
@@ -109,8 +109,10 @@ _compiled: dict[Hashable, Tables] = {}
 
 
 def compile_world(world: World[Any]) -> Tables:
+    """The world's tables. The last few are kept for worlds that have a signature."""
     slip = check_fraction("slip", world.slip)
-    if (signature := world.signature()) is None:
+    signature = world.signature() if _defines(world, "signature") else None
+    if signature is None:
         return replace(_compile(world), slip=slip)
     key = (type(world), signature)
     tables = _compiled.pop(key, None) or _compile(world)
@@ -120,90 +122,48 @@ def compile_world(world: World[Any]) -> Tables:
     return replace(tables, slip=slip)
 
 
+def _defines(world: World[Any], promise: str) -> bool:
+    """A promise about the rules is not inherited, since a subclass may change them."""
+    return promise in vars(type(world))
+
+
 def _compile(world: World[Any]) -> Tables:
     propositions = Propositions(world.propositions)
     if len(propositions) > MAX_PROPOSITIONS:
         raise InputError(f"a world may have at most {MAX_PROPOSITIONS} propositions")
-    cells = list(world.grid.rooms)
     initial = world.initial()
     if min(initial.values(), default=-1) < 0 or abs(sum(initial.values()) - 1) > 1e-9:
         raise InputError("the probabilities in `initial` must be non-negative and sum to 1")
     if world.start not in world.grid.rooms:
         raise InputError(f"the start {world.start} is not a cell of the grid")
-    shared, first, cumulative, next_states, rewards, ends = _run_rules(world, cells, list(initial))
+    cells = list(world.grid.rooms)
+    landmarks = set(world.landmarks() if _defines(world, "landmarks") else cells)
+    moves = tabulate_moves(world, list(initial), landmarks)
+    observations, observation_of = tabulate_observations(world, moves.shared, landmarks)
 
-    seen: Numbering[tuple[int, ...]] = Numbering()
-    observe = world.observe
-    observation_of = np.array([seen[observe(cell, value)] for value in shared for cell in cells], np.int32)
-    distinct = list(seen)
-    for observation in distinct:
-        sizes = world.observation_sizes
-        if len(observation) != len(sizes) or min(observation) < 0 or any(map(int.__le__, sizes, observation)):
-            raise InputError(f"the observation {observation} does not fit the sizes {list(sizes)}")
-
-    masks = Memo[tuple[str, ...], int](propositions.mask)
-    sources = np.repeat(np.arange(len(first) - 1, dtype=np.int32) // world.n_actions, np.diff(first))
-    pairs, pair_of = distinct_rows(np.column_stack([observation_of[sources], observation_of[next_states]]))
-    labels = [masks[tuple(world.label(distinct[before], distinct[after]))] for before, after in pairs.tolist()]
+    mask = cache(propositions.mask)
+    seen = list(map(tuple, observations.tolist()))
+    # Labels depend on two observations alone, so each such pair is labelled once.
+    before = np.repeat(observation_of.astype(np.int64), np.diff(moves.first[:: world.n_actions]))
+    pair_of = before * len(seen) + observation_of[moves.next_states]
+    pairs = np.unique(pair_of)
+    labels = [mask(tuple(world.label(seen[pair // len(seen)], seen[pair % len(seen)]))) for pair in pairs.tolist()]
     start = cells.index(world.start)
     return Tables(
         cells=cells,
-        shared=shared,
+        shared=moves.shared,
         propositions=propositions,
         n_actions=world.n_actions,
         slip=0.0,
         starts={value: number * len(cells) + start for number, value in enumerate(initial)},
         start_chances=np.array(list(initial.values()), float),
         observation_of=observation_of,
-        observations=np.array(distinct, np.int64),
-        resting_labels=np.array([masks[tuple(world.label(None, after))] for after in distinct], np.int64),
-        first=first,
-        cumulative=cumulative,
-        next_states=next_states,
-        labels=np.array(labels, np.int64)[pair_of],
-        rewards=rewards,
-        endings=(ends * np.where(rewards > 0, SUCCESS, FAILURE)).astype(np.int8),
+        observations=observations,
+        resting_labels=np.array([mask(tuple(world.label(None, after))) for after in seen], np.int64),
+        first=moves.first,
+        cumulative=moves.cumulative,
+        next_states=moves.next_states,
+        labels=np.array(labels, np.int64)[pairs.searchsorted(pair_of)],
+        rewards=moves.rewards,
+        endings=moves.ends * np.where(moves.rewards > 0, np.int8(SUCCESS), np.int8(FAILURE)),
     )
-
-
-def _run_rules(
-    world: World[Any], cells: list[Cell], initial: list[Hashable]
-) -> tuple[list[Hashable], Array, Array, Array, Array, Array]:
-    """Try every cell with every shared state, since a teammate can stand where a lone agent cannot."""
-    # A shared state in which the episode is over is numbered apart, and has no moves.
-    queue = [(value, False) for value in initial]
-    offsets = {key: number * len(cells) for number, key in enumerate(queue)}
-    cell_numbers = {cell: number for number, cell in enumerate(cells)}
-    first, next_states, ends = array("i", [0]), array("i"), array("b")
-    cumulative, rewards = array("d"), array("d")
-    move, actions = world.move, range(world.n_actions)
-    for number, (shared, over) in enumerate(queue):
-        if len(queue) * len(cells) > MAX_STATES:
-            raise InputError(f"the world has more than {MAX_STATES:,} states, the limit for compiling")
-        if over:
-            first.extend([len(ends)] * (len(cells) * world.n_actions))
-            continue
-        own_offset = number * len(cells)
-        for cell in cells:
-            for action in actions:
-                total = 0.0
-                for chance, next_cell, next_shared, reward, done in move(cell, shared, action):
-                    if chance <= 0:
-                        continue
-                    offset = own_offset
-                    if done or next_shared is not shared:
-                        offset = offsets.setdefault((next_shared, done), len(queue) * len(cells))
-                        if len(offsets) > len(queue):
-                            queue.append((next_shared, done))
-                    total += chance
-                    cumulative.append(total)
-                    next_states.append(offset + cell_numbers[next_cell])
-                    rewards.append(reward)
-                    ends.append(done)
-                if total != 1.0:
-                    if abs(total - 1) > 1e-9:
-                        raise InputError(f"the outcomes of move({cell}, {shared}, {action}) sum to {total}, not 1")
-                    cumulative[-1] = 1.0
-                first.append(len(ends))
-    values = [shared for shared, _ in queue]
-    return values, np.array(first), np.array(cumulative), np.array(next_states), np.array(rewards), np.array(ends)

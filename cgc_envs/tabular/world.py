@@ -15,13 +15,18 @@ Outcome = tuple[float, Cell, Shared, float, bool]
 
 
 class Sprite(NamedTuple):
-    """Something to draw. `kind` is a shape in `render.sprites`; any other kind is drawn as its `text`."""
+    """Something to draw.
+
+    :param cell: where it is.
+    :param kind: a shape in `render.sprites`. Any other kind is drawn as letters.
+    :param text: what is written on it.
+    :param hidden: whether an agent in another room cannot know of it.
+    """
 
     cell: Cell
     kind: str
     text: str = ""
     hidden: bool = False
-    """Whether an agent in another room cannot know of it."""
 
 
 class World(ABC, Generic[Shared]):
@@ -33,9 +38,12 @@ class World(ABC, Generic[Shared]):
     grid: Grid
     start: Cell
     propositions: Sequence[str]
+    """Every label that `label` may give."""
     observation_sizes: Sequence[int]
+    """How many values each entry of an observation can take."""
     n_actions = 4
     slip = 0.0
+    """The chance that another action happens in place of the chosen one."""
     hides_state = True
     """False if the observation tells the whole state, which makes every counterfactual step exact."""
     pays_by_machine = False
@@ -47,30 +55,63 @@ class World(ABC, Generic[Shared]):
 
     @abstractmethod
     def move(self, cell: Cell, shared: Shared, action: int) -> Iterable[Outcome[Shared]]:
-        """What an action leads to, if the agent does not slip."""
+        """What an action leads to, if the agent does not slip.
+
+        :param cell: where the agent stands.
+        :param shared: the rest of the state.
+        :param action: 0 up, 1 right, 2 down or 3 left, or a further action of this world.
+        """
 
     @abstractmethod
-    def observe(self, cell: Cell, shared: Shared) -> Observation: ...
+    def observe(self, cell: Cell, shared: Shared) -> Observation:
+        """What the agent sees, as whole numbers below `observation_sizes`.
+
+        :param cell: where the agent stands.
+        :param shared: the rest of the state.
+        """
 
     @abstractmethod
     def label(self, before: Observation | None, after: Observation) -> Iterable[str]:
-        """The labels of a step between two observations; `before` is None at reset."""
+        """The labels of a step.
+
+        :param before: the observation before it, or None at reset.
+        :param after: the observation after it.
+        """
 
     def tasks(self) -> Mapping[str, RewardMachine]:
         """The world's tasks by name, the default first."""
         return {}
 
     def problem(self) -> Problem | None:
-        """What is hidden and where it may be, if FindSE applies. It holds no probabilities."""
+        """What is hidden and where it may be, for guidance. It holds no probabilities."""
         return None
 
     def choose(self, options: Mapping[str, Any]) -> Shared | None:
-        """The initial shared state that `reset(options=...)` asks for, if any."""
+        """The initial shared state that a reset asks for, if any.
+
+        :param options: as given to `reset(options=...)`.
+        """
         return None
 
     def sprites(self, shared: Shared) -> Iterable[Sprite]:
+        """What to draw, besides the floor and the agents.
+
+        :param shared: the state to draw.
+        """
         return ()
 
+    def landmarks(self) -> Iterable[Cell]:
+        """The cells where something can happen. Naming them makes a large map compile faster.
+
+        All other cells must be bare floor. A move that ends there changes only the agent's cell and pays nothing.
+        Observations start with the row and column, and their other entries are the same on all bare floor of a room.
+        A subclass may break that promise, so it does not inherit it.
+        """
+        return self.grid.rooms
+
     def signature(self) -> Hashable | None:
-        """Worlds of one class with equal signatures share their tables; None means never."""
+        """Worlds of one class with equal signatures share their tables; None means never.
+
+        A subclass may have further arguments, so it shares nothing unless it has a `signature` of its own.
+        """
         return None

@@ -1,6 +1,6 @@
 """Locked-Doors, the paper's case study."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from cgc_envs.errors import InputError
@@ -166,6 +166,9 @@ class LockedDoors(World[Rooms]):
                 yield Sprite(self.map.spots[room, str(key + 1)], "key", str(key + 1), hidden=True)
         if shared.pressed and not shared.eaten:
             yield Sprite(self.map.spots[shared.layout.apple, "a"], "apple", hidden=True)
+
+    def landmarks(self) -> Iterable[Cell]:
+        return self._tiles
 
     def signature(self) -> Hashable:
         return self.map.text, tuple(self._chances.items())
