@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cgc_envs import InputError
+from cgc_envs import InputError, RewardMachine
 from cgc_envs.machines import formulas
+from cgc_envs.machines.analysis import find_faults
 
 NAMES = ("key", "monkey", "if", "2a")
 LABEL_SETS = [frozenset(itertools.compress(NAMES, bits)) for bits in itertools.product((0, 1), repeat=len(NAMES))]
@@ -47,3 +48,22 @@ def test_not_binds_tighter_than_and_than_or():
 def test_malformed_formulas_are_refused(text):
     with pytest.raises(InputError, match="formula"):
         formulas.parse(text)
+
+
+@given(st.lists(cases, min_size=1, max_size=6))
+def test_constraints_match_their_truth_tables(several):
+    constraints, allowed = formulas.Constraints(), ALL
+    for text, table in several:
+        assert constraints.witness(formulas.parse(text)) in (allowed & table or {None})
+        constraints.add(formulas.negate(formulas.parse(text)))
+        allowed -= table
+
+
+@pytest.mark.parametrize("pattern", ["p{} and not p{}", "not p{} and p{}", "p{} or p{}", "not p{} and not p{}"])
+def test_checking_the_edges_of_a_state_takes_no_cubic_work(pattern, monkeypatch):
+    edges = "".join(f"s -> t : {pattern.format(number, number + 1)}\n" for number in [*range(100), 50])
+    machine = RewardMachine.from_text(f"initial s\naccepting t\n{edges}")
+    calls, substitute = itertools.count(), formulas.substitute
+    monkeypatch.setattr(formulas, "substitute", lambda *arguments: (next(calls), substitute(*arguments))[1])
+    [fault] = find_faults(machine)
+    assert "line 103" in fault and next(calls) < 20 * 100**2
