@@ -89,7 +89,8 @@ def find_places(problem: Problem, data: Episodes, cells: Array | None, shown: li
     n_rows = together.diagonal()
     exclusive = together <= STRAY_SHARE * np.minimum.outer(n_rows, n_rows)
     is_outside_task = np.array([name not in problem.task.propositions for name in names], bool)
-    eligible = (hits > 0) | (is_outside_task & (visited > max(1, STRAY_SHARE * len(data))))
+    least_visits = 1 if cells is not None else max(2, STRAY_SHARE * len(data))  # a rare label may be a mere event
+    eligible = (hits > 0) | (is_outside_task & (visited >= least_visits))
     if cells is not None:  # a place's label holds nearly whenever the agent is on one of its cells
         by_cell = count(slice(None), cells)
         eligible &= (1 / np.bincount(cells).clip(1)) @ by_cell.power(2) > 0.6 * n_rows

@@ -120,7 +120,7 @@ def _combine(problem: Problem, sensors: list[Sensor], views: Viewpoints, cells: 
         thing.name: {
             "miss": sensor.miss,
             "elsewhere": sensor.elsewhere,
-            "false_alarm": float(sensor.by_area[:, -1].min()),
+            "false_alarm": float(sensor.by_area[0, -1]),
         }
         for thing, sensor in inexact.items()
     }

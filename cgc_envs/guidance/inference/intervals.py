@@ -1,13 +1,13 @@
 """95% intervals for the probability that some things are in given places."""
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtri, stdtrit
 
 from cgc_envs.arrays import Array
-from cgc_envs.guidance.inference.layouts import Evidence, Mixture, class_chances, normalised, resample
+from cgc_envs.guidance.inference.layouts import Evidence, Mixture, class_chances, favouring, normalised, resample
 
-TAIL = 0.0125
-"""Half of what 95% allows on each side, as the methods are only approximate on thin data."""
+TAIL = 0.01
+"""Less than the 0.025 that 95% allows on each side, as the methods are only approximate on thin data."""
 GRID = np.sin(np.linspace(0, np.pi / 2, 2001)) ** 2
 """Probabilities, closest together near 0 and 1."""
 
@@ -42,16 +42,18 @@ class Uncertainty:
         values = [np.array([chance_of(event, draw) for draw in draws]) for draws in self.draws]
         low, high = self._spread(values, np.array(chance_of(event, self.fitted)))
         least, most = self._likelihood_bounds(event)
-        return min(float(low), least), max(float(high), most)
+        return min(float(low), least), max(
+            float(high), most, chance_of(event, favouring(event, self.fitted, self.evidence))
+        )
 
     def _spread(self, values: list[Array], estimate: Array) -> tuple[Array, Array]:
         """The widest bounds over all readings, worked out on the scale where a proportion's noise is even."""
         lows, highs = [estimate], [estimate]
         for draws in values:
             angles = np.arcsin(np.sqrt(draws.clip(0, 1)))
-            middle, reach = angles.mean(axis=0), -ndtri(TAIL) * angles.std(axis=0, ddof=1)
-            lows += [np.sin((middle - reach).clip(0)) ** 2]
-            highs += [np.sin((middle + reach).clip(max=np.pi / 2)) ** 2]
+            middle, reach = angles.mean(axis=0), -stdtrit(len(draws) - 1, TAIL) * angles.std(axis=0, ddof=1)
+            lows += [np.sin((middle - reach).clip(0)) ** 2, draws.min(axis=0)]
+            highs += [np.sin((middle + reach).clip(max=np.pi / 2)) ** 2, draws.max(axis=0)]
         one_episode = 1 / (1 + self.evidence.counts.sum())
         return (np.min(lows, axis=0) - one_episode / 2).clip(0), (np.max(highs, axis=0) + one_episode).clip(max=1)
 

@@ -174,6 +174,15 @@ def _grow_classes(independent: Mixture, evidence: Evidence, count: int) -> Mixtu
     return Mixture(np.append(kept[kept > 0], 1 - kept.sum()), np.concatenate([fitted[kept > 0], [marginals]]))
 
 
+def favouring(event: dict[int, int], fitted: Mixture, evidence: Evidence) -> Mixture:
+    """A fit that gives an event all the mass that the log cannot place."""
+    weights, tables = compact(fitted, 32)
+    favourite = fitted.marginals
+    favourite[list(event)] = np.eye(favourite.shape[1])[list(event.values())]
+    start = Mixture(np.append(0.02 * weights, 0.98), np.concatenate([tables, [favourite]]))
+    return _fit_classes(start, evidence, favourite, 20)
+
+
 def compact(mixture: Mixture, most: int) -> Mixture:
     """The heaviest classes, and one of independent things that takes the rest and rules out no place."""
     weights, tables = mixture
@@ -190,8 +199,9 @@ def resample(fitted: Mixture, evidence: Evidence, rng: np.random.Generator) -> l
     """
     n_things, _, n_columns = evidence.likelihoods.shape
     is_small = n_columns**n_things * (100 + len(evidence.counts)) <= 300_000
-    n_draws = 100 if is_small else 16
-    tilts = normalised(np.maximum(rng.dirichlet(np.full(n_columns, 0.3), (n_draws, n_things)), 1e-3))
+    n_draws = 100 if is_small else max(16, n_columns)
+    favourites = rng.permuted(np.tile(np.arange(n_draws) % n_columns, (n_things, 1)), axis=1).T
+    tilts = 0.95 * np.eye(n_columns)[favourites] + 0.05 * rng.dirichlet(np.ones(n_columns), favourites.shape)
     counts = rng.gamma(evidence.counts, size=(n_draws, len(evidence.counts)))
     if is_small:
         tables = _every_layout(np.ones((n_things, n_columns), bool))

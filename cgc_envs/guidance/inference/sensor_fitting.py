@@ -12,6 +12,7 @@ from scipy.special import betaln
 
 from cgc_envs.arrays import Array
 from cgc_envs.guidance.inference.evidence import AFTER_NOTHING, AFTER_SIGHTING, FIRST_LOOK, Looks, Viewpoints
+from cgc_envs.guidance.inference.layouts import normalised
 
 IMPOSSIBLE = -1e5
 """Stands for the logarithm of 0."""
@@ -90,12 +91,17 @@ def improve(sensor: Sensor, looks: Looks, views: Viewpoints, beliefs: Array) -> 
     miss = (tries[same].sum() - hits[same].sum() + 0.1) / (tries[same].sum() + 1)
     elsewhere = hits[~same].sum() / (tries[~same].sum() + 1)
     area_rates = _shrink(hits, tries, np.where(same, 1 - miss, elsewhere), same)
-    # A thing that is nowhere gives only false alarms, as it does from the areas with the worst view of it.
-    false_alarm = np.quantile(area_rates[:, :-1][~same[:, :-1]], 0.25)
-    area_rates[:, -1] = _shrink(hits[:, -1], tries[:, -1], np.full(len(same), false_alarm), same[:, -1])
-    view_rates = area_rates[views.area]
+    view_rates, view_tries = area_rates[views.area], fresh.sum(axis=1)
     if len(views.area) > len(same):
-        view_rates = _shrink(fresh[:, 1], fresh.sum(axis=1), view_rates, views.same_place)
+        view_rates = _shrink(fresh[:, 1], view_tries, view_rates, views.same_place)
+    # From most viewpoints elsewhere a thing is out of view, and a sighting is a false alarm.
+    away = ~views.same_place
+    false_alarm = np.quantile(view_rates[away], 0.5, weights=view_tries[away] + 1e-9, method="inverted_cdf")
+    # A thing that is nowhere gives no more than those, unless it lies outside the places and is seen there.
+    outside = ~same.any(axis=1)
+    area_rates[:, -1] = false_alarm
+    area_rates[outside, -1] = (hits[outside, -1] + 20 * false_alarm) / (tries[outside, -1] + 20)
+    view_rates[:, -1] = area_rates[views.area, -1]
     return Sensor(area_rates, view_rates, repeat, float(miss), float(elsewhere))
 
 
@@ -147,19 +153,28 @@ def _fit(sensor: Sensor, chances: Array, looks: Looks, views: Viewpoints | None 
 
 def simplest_sensor(looks: Looks, views: Viewpoints) -> Sensor:
     """Where fitting starts: exact if the log allows, or else with no sightings from elsewhere if it allows that."""
-    for sensor in (even_sensor(views), even_sensor(views, 0.3, repeat=0.2)):
-        if explains(sensor, looks):
-            return sensor
-    return even_sensor(views, 0.3, 0.02, repeat=0.2)
+    if explains(exact := even_sensor(views), looks):
+        return exact
+    totals = looks.counts.sum(axis=0).reshape(-1, 3, 2).sum(axis=0)
+    repeat = 0.2 if totals[AFTER_NOTHING, 1] or totals[AFTER_SIGHTING, 0] else 0.99  # has a second look ever differed?
+    missing = even_sensor(views, 0.3, repeat=repeat)
+    return missing if explains(missing, looks) else even_sensor(views, 0.3, 0.02, repeat)
 
 
 def fit_sensor(start: Sensor, looks: Looks, views: Viewpoints) -> Fit:
     """Fit one thing on its own. It is taken to be always present, unless absence explains the log clearly better."""
-    n_places = looks.allowed.shape[1] - 1
     learnt = None if start.is_exact else views
-    present = _fit(start, np.append(np.full(n_places, 1 / n_places), 0), looks, learnt)
-    absent = _fit(start, np.full(n_places + 1, 1 / (n_places + 1)), looks, learnt)
-    return absent if absent.log_likelihood > present.log_likelihood + CLEAR_GAIN else present
+    anywhere = np.full(looks.allowed.shape[1], 1 / looks.allowed.shape[1])
+    somewhere = normalised(np.append(anywhere[1:], 0))
+    present, absent = _fit(start, somewhere, looks, learnt), _fit(start, anywhere, looks, learnt)
+    margin = CLEAR_GAIN
+    if start.elsewhere and absent.log_likelihood > present.log_likelihood:
+        # A place that is never in view looks like nowhere. Let the places that got no mass take that part.
+        unused, rates = (absent.chances < 0.02) & ~views.same_place, absent.sensor.by_view
+        retried = _fit(absent.sensor._replace(by_view=np.where(unused, rates[:, -1:], rates)), somewhere, looks, views)
+        present = max(present, retried, key=lambda fit: fit.log_likelihood)
+        margin = 4 * CLEAR_GAIN  # fields of view are flexible, and gain from any further way to split the episodes
+    return absent if absent.log_likelihood > present.log_likelihood + margin else present
 
 
 def rival_sensors(sensor: Sensor, looks: Looks, views: Viewpoints) -> list[Sensor]:
