@@ -9,6 +9,7 @@ from cgc_envs.errors import InputError
 if TYPE_CHECKING:
     from cgc_envs.collecting import collect
     from cgc_envs.data.episodes import Episodes
+    from cgc_envs.exploring.logger import explore
     from cgc_envs.guidance.inference.problem import Problem, Thing
     from cgc_envs.guiding import find_guidance
     from cgc_envs.machines.builder import MachineBuilder
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "collect": "collecting",
+    "explore": "exploring.logger",
     "Episodes": "data.episodes",
     "Problem": "guidance.inference.problem",
     "Thing": "guidance.inference.problem",
@@ -38,8 +40,8 @@ _HOMES = {
 }
 __all__ = [
     "Action", "Episodes", "Grid", "InputError", "MachineBuilder", "Problem", "RewardMachine", "Sprite", "Thing",
-    "World", "aec_env", "collect", "find_guidance", "learn_machine", "parallel_env", "register_world", "solve",
-    "task_machine",
+    "World", "aec_env", "collect", "explore", "find_guidance", "learn_machine", "parallel_env", "register_world",
+    "solve", "task_machine",
 ]  # fmt: skip
 
 

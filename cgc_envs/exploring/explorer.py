@@ -1,0 +1,284 @@
+"""Deciding where to go next, from what has been seen and nothing else."""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from cgc_envs.exploring.moves import FATAL, Map, Move
+from cgc_envs.exploring.notebook import REWARD, Notebook, Site, each_label
+
+ROUTES_PER_GOAL = 20
+"""A goal that this many routes have not reached is given up."""
+DOUBTS_PER_NEED = 3
+"""In this many episodes a need is ignored, to see whether the steps happen without it."""
+FRUITLESS_SEARCHES = 3
+"""After this many more failures than successes, a stage is searched in only one episode out of ten."""
+TOUR_LAPS = 2
+"""A landmark that is visited late, such as a button, may change those that were visited early."""
+TRUSTED_OUTCOMES = 3
+"""Where moves slip, a search also takes those that have led to the same cell fewer times."""
+STRONG_CLUE = 0.25
+"""A clue that raises a site's chance by this much is worth a new route."""
+
+
+@dataclass
+class Episode:
+    """What has happened since the last reset."""
+
+    cell: int
+    labels: int
+    held: int
+    """Every label that has held."""
+    doubted: int
+    """Needs that are ignored for now."""
+    sites: list[Site] = field(default_factory=list)
+    """Where each label first held."""
+    clues: set[Site] = field(default_factory=set)
+    """Each sighting and step, with its cell."""
+    chances: dict[Site, float] = field(default_factory=dict)
+    """The best chance that a clue gives each site."""
+    discounts: dict[Site, float] = field(default_factory=dict)
+    """What a site's chance is multiplied by, for the cues that failed to show."""
+    tries: defaultdict[Site, float] = field(default_factory=lambda: defaultdict(float))
+    sighted_cells: set[int] = field(default_factory=set)
+
+
+@dataclass
+class Stage:
+    """What has happened since the last step of the task."""
+
+    steps: int
+    """Those that have happened in the episode."""
+    toured: int
+    visited: dict[int, int]
+    """The labels on first entering each cell."""
+    laps: int = 1
+    is_searched: bool = False
+    tries: defaultdict[Move, float] = field(default_factory=lambda: defaultdict(float))
+
+
+class Explorer:
+    """For each episode, call `begin`, then `choose` and `observe` in turn, and then `end`.
+
+    :param n_actions: Actions are numbered from 0, and so are cells, in the order in which they are first seen.
+    :param is_binned: The cells are bins of a continuous position, so odd outcomes are normal and not slips.
+    :param rng: Breaks ties.
+    """
+
+    def __init__(self, n_actions: int, is_binned: bool, rng: random.Random) -> None:
+        self.map, self.notebook = Map(n_actions, rng), Notebook()
+        self.episodes_since_mapping = 0
+        self._is_binned, self._slips = is_binned, False
+        self._untried: dict[Move, float] = {}  # the share of a try that each still lacks
+        self._doubts: Counter[int] = Counter()
+        self._fruitless: Counter[int] = Counter()  # by a stage's steps
+        self._route: list[Move] = []
+        self._aims = [
+            self._try_new_moves,
+            self._repeat_steps,
+            self._meet_needs,
+            self._search_near_sightings,
+            self._tour_landmarks,
+            self._search_everywhere,
+        ]
+        self._aim = 0  # the aims before it have nothing to do until there is news
+
+    def begin(self, cell: int, labels: int) -> None:
+        if not self._slips and not self._is_binned and self.map.is_slippery:
+            self._slips = True
+            self._untried |= {move: 0.5 for move in self.map.target if self.map.times_confirmed(move) == 1}
+        self.map.forget_exceptions(only_blocked=False)
+        self._episode = Episode(cell, labels, labels, self._next_doubt())
+        self._begin_stage()
+        self._arrive(cell, labels)
+
+    def choose(self) -> int | None:
+        """The next action, or None if nothing more is to be learned in this episode."""
+        while not self._route:
+            if self._aim == len(self._aims):
+                return None
+            self._route = self._aims[self._aim]()
+            if self._route:
+                self._count_try(self._route[0], 1 / ROUTES_PER_GOAL)
+            else:
+                self._aim += 1
+        return self._route[-1].action
+
+    def observe(self, action: int, cell: int, labels: int, terminated: bool) -> None:
+        episode = self._episode
+        move, labels_before = Move(episode.cell, action), episode.labels
+        expected = self.map.target[move]
+        outcome = FATAL if terminated and not labels & REWARD else cell
+        fresh = 0 if outcome == FATAL else labels & ~episode.held
+        # Where moves slip, one that stayed in place or did something new takes a second try to settle.
+        self._count_try(move, 0.5 if self._slips and (outcome == move.cell or outcome != expected) else 1.0)
+        self._route = self._route[:-1] if outcome == expected else []
+        self._arrive(cell, labels)
+        self.map.learn(move, outcome, made_a_step=bool(fresh & ~self.notebook.sightings))
+        if self.map.target[move] != expected:
+            self._aim = 0
+        if fresh:
+            self._note_fresh_labels(move, fresh, labels_before)
+
+    def end(self) -> None:
+        self.notebook.note_episode(self._episode.clues, self._episode.sites)
+        self.episodes_since_mapping += 1
+        self._fruitless[self._stage.steps] += self._stage.is_searched
+
+    # The aims, most pressing first. Each gives a route, which is empty if there is nothing for it to do.
+
+    def _try_new_moves(self) -> list[Move]:
+        route = self.map.route(self._episode.cell, self._untried.__contains__) if self._untried else []
+        if route:
+            self.episodes_since_mapping = 0
+        return route
+
+    def _repeat_steps(self) -> list[Move]:
+        return self._route_to_sites(self.notebook.steps)
+
+    def _meet_needs(self) -> list[Move]:
+        """Visit the landmarks that have always come before some step."""
+        episode = self._episode
+        route = self._route_to_sites(self._needed_landmarks(episode.held) & ~episode.doubted)
+        if not route and episode.doubted:
+            episode.doubted = 0
+            return self._repeat_steps() or self._meet_needs()
+        return route
+
+    def _search_near_sightings(self) -> list[Move]:
+        """No known site has worked, so the next step must be somewhere new."""
+        cells = self._episode.sighted_cells
+        return self._search(lambda move: move.cell in cells and self._is_unchecked(move)) if cells else []
+
+    def _tour_landmarks(self) -> list[Move]:
+        stage, notebook = self._stage, self.notebook
+        left = [label for label in notebook.sites if label & notebook.landmarks & ~stage.toured]
+        ways_in = {notebook.way_in[site] for label in left for site in notebook.sites[label]}
+        route = self._search(lambda move: move in ways_in and stage.tries[move] < 1) if ways_in else []
+        if not route and stage.laps < TOUR_LAPS:
+            stage.laps, stage.toured = stage.laps + 1, self._episode.labels
+            stage.tries.clear()
+            return self._tour_landmarks()
+        return route
+
+    def _search_everywhere(self) -> list[Move]:
+        return self._search(self._is_unchecked)
+
+    def _route_to_sites(self, labels: int) -> list[Move]:
+        """To a likely and near site of one of these labels, among those that have not held yet and now could."""
+        episode, notebook = self._episode, self.notebook
+        chances: defaultdict[Move, float] = defaultdict(float)
+        for label in each_label(labels & ~episode.held):
+            if notebook.needs(label) & ~(episode.held | episode.doubted):
+                continue
+            for site, count in notebook.sites[label].items():
+                if episode.tries[site] < 1:
+                    chance = max(count / (notebook.episodes + 1), episode.chances.get(site, 0))
+                    way_in = notebook.way_in[site]
+                    chances[way_in] = max(chances[way_in], chance * episode.discounts.get(site, 1))
+        return self.map.route(episode.cell, chances.get, max(chances.values())) if chances else []
+
+    def _search(self, is_wanted: Callable[[Move], bool]) -> list[Move]:
+        stage = self._stage
+        if stage.steps and self._fruitless[stage.steps] >= FRUITLESS_SEARCHES + self.notebook.episodes // 10:
+            return []
+        stage.is_searched = True
+        return self.map.route(self._episode.cell, is_wanted)
+
+    def _is_unchecked(self, move: Move) -> bool:
+        """Whether it leads somewhere new in this stage, or may now do what it did not before: open, or pick up."""
+        target = self.map.target[move]
+        is_new = target == move.cell or (target != FATAL and target not in self._stage.visited)
+        may_be_wrong = self._slips and target != FATAL and self.map.times_confirmed(move) < TRUSTED_OUTCOMES
+        return (is_new or may_be_wrong) and self._stage.tries[move] < 1
+
+    def _needed_landmarks(self, held: int) -> int:
+        needed = 0
+        for step in each_label(self.notebook.steps & ~held):
+            needed |= self.notebook.needs(step)
+        return needed & self.notebook.landmarks & ~held
+
+    def _next_doubt(self) -> int:
+        """An explorer that always met its needs would never find that some were chance. The steps count as one."""
+        for need in [*each_label(self._needed_landmarks(held=0)), self.notebook.steps]:
+            if self._doubts[need] < DOUBTS_PER_NEED:
+                self._doubts[need] += 1
+                return need
+        return 0
+
+    # Keeping track.
+
+    def _count_try(self, move: Move, weight: float) -> None:
+        self._stage.tries[move] += weight
+        for site in self.notebook.sites_by_way.get(move, ()):
+            self._episode.tries[site] += weight
+        if move in self._untried:
+            self._untried[move] -= weight
+            if self._untried[move] <= 0:
+                del self._untried[move]
+
+    def _arrive(self, cell: int, labels: int) -> None:
+        episode, stage, notebook = self._episode, self._stage, self.notebook
+        if cell == len(self.map):
+            self._untried.update(dict.fromkeys(self.map.add_cell(), 1.0))
+        notebook.note_labels(cell, labels, begun_again=labels & ~episode.labels & episode.held)
+        episode.cell, episode.labels = cell, labels
+        stage.toured |= labels
+        if cell not in stage.visited:
+            stage.visited[cell] = labels
+            self._note_missing_cues()
+        if labels & notebook.sightings and cell not in episode.sighted_cells:
+            episode.sighted_cells.add(cell)
+            self._aim = min(self._aim, self._aims.index(self._search_near_sightings))
+        for label in each_label(labels & (notebook.sightings | (notebook.steps & ~episode.held))):
+            self._note_clue(Site(label, cell))
+
+    def _note_clue(self, clue: Site) -> None:
+        episode = self._episode
+        if clue in episode.clues:
+            return
+        episode.clues.add(clue)
+        for site, chance in self.notebook.chances_given(clue).items():
+            gain = chance - episode.chances.get(site, 0)
+            if gain > 0:
+                episode.chances[site] = chance
+            if gain > STRONG_CLUE and not site.label & episode.held:
+                self._plan_again()
+
+    def _note_missing_cues(self) -> None:
+        episode, notebook = self._episode, self.notebook
+        for site, chance in notebook.chances_of_no_cue(episode.cell).items():
+            if not site.label & episode.held and not episode.labels & notebook.cue(site.label):
+                episode.discounts[site] = episode.discounts.get(site, 1) * chance
+                if self._route and self._route[0] == notebook.way_in[site]:
+                    self._plan_again()
+
+    def _note_fresh_labels(self, move: Move, fresh: int, labels_before: int) -> None:
+        """These labels hold for the first time in the episode."""
+        episode, notebook = self._episode, self.notebook
+        for label in each_label(fresh):
+            episode.sites.append(site := Site(label, episode.cell))
+            notebook.note_site(site, move, episode.held)
+            if label & notebook.steps:
+                notebook.note_step(site, episode.labels, labels_before, self._stage.visited)
+        episode.held |= fresh
+        for label in each_label(notebook.steps & ~episode.held):
+            if met := notebook.needs(label) & fresh:
+                for site in notebook.sites[label]:
+                    episode.tries[site] = 0
+                    if met & notebook.landmarks:  # such as a button, before which there was nothing to see
+                        episode.discounts[site] = 1
+                self._plan_again()
+        if fresh & notebook.steps:
+            self._fruitless[self._stage.steps] -= 1
+            self._begin_stage()
+
+    def _begin_stage(self) -> None:
+        episode = self._episode
+        self._stage = Stage(episode.held & self.notebook.steps, episode.labels, {episode.cell: episode.labels})
+        self.map.forget_exceptions(only_blocked=True)
+        self._plan_again()
+
+    def _plan_again(self) -> None:
+        self._route, self._aim = [], 0

@@ -1,0 +1,102 @@
+"""The explorer's map: where each action leads from each cell, as far as it has been seen."""
+
+import random
+from collections import defaultdict
+from collections.abc import Callable
+from typing import NamedTuple
+
+UNKNOWN = -1
+FATAL = -2
+"""In place of a cell, for a move that ended the episode without a reward."""
+SLIPPERY_SHARE = 0.01
+"""A world slips if more than this share of the known moves end somewhere unexpected."""
+DISTANCE_OFFSET = 4
+"""A goal scores its worth ÷ (its distance + this), so the very nearest does not always win."""
+
+
+class Move(NamedTuple):
+    cell: int
+    action: int
+
+
+class Map:
+    """Cells and actions are numbered from 0."""
+
+    def __init__(self, n_actions: int, rng: random.Random) -> None:
+        self._n_actions, self._rng = n_actions, rng
+        self.moves_from: list[list[Move]] = []
+        self.target: dict[Move, int] = {}
+        """Where each move is expected to lead: its usual outcome, unless this episode has shown otherwise."""
+        self._outcomes: defaultdict[Move, dict[int, int]] = defaultdict(dict)
+        self._surprising: dict[Move, int] = {}  # the latest outcome, where that was not expected
+        self._exceptions: set[Move] = set()
+        self._repeats = self._surprises = 0
+
+    def __len__(self) -> int:
+        return len(self.moves_from)
+
+    @property
+    def is_slippery(self) -> bool:
+        return self._surprises > SLIPPERY_SHARE * self._repeats
+
+    def add_cell(self) -> list[Move]:
+        """Number the next cell, and give its moves."""
+        moves = [Move(len(self), action) for action in range(self._n_actions)]
+        self._rng.shuffle(moves)  # their order breaks ties
+        self.moves_from.append(moves)
+        self.target.update(dict.fromkeys(moves, UNKNOWN))
+        return moves
+
+    def times_confirmed(self, move: Move) -> int:
+        return max(self._outcomes[move].values(), default=0)
+
+    def learn(self, move: Move, outcome: int, made_a_step: bool) -> None:
+        """One odd outcome may be a slip. It is an exception if it comes twice running, or a blocked move opens."""
+        expected, counts = self.target[move], self._outcomes[move]
+        counts[outcome] = counts.get(outcome, 0) + 1
+        self._repeats += expected != UNKNOWN
+        if outcome == expected:
+            self._surprising.pop(move, None)
+            return
+        self._surprises += expected != UNKNOWN
+        if self._surprising.get(move) == outcome or (made_a_step and expected == move.cell):
+            self._exceptions.add(move)
+            self.target[move] = outcome
+        elif move not in self._exceptions:
+            self.target[move] = self._usual(move)
+        self._surprising[move] = outcome
+
+    def forget_exceptions(self, only_blocked: bool) -> None:
+        """:param only_blocked: Keep the doors that have opened."""
+        for move in [move for move in self._exceptions if not only_blocked or self.target[move] == move.cell]:
+            self._exceptions.remove(move)
+            self.target[move] = self._usual(move)
+
+    def _usual(self, move: Move) -> int:
+        counts = self._outcomes[move]
+        return max(counts, key=counts.__getitem__)
+
+    def route(self, start: int, worth: Callable[[Move], float | None], most: float = 1.0) -> list[Move]:
+        """The way to the move with the best worth for its distance: that move first, and the next to take last.
+
+        :param worth: None or 0 for a move that is not wanted. If none in reach is wanted, the route is empty.
+        :param most: No move is worth more, so the search can stop early.
+        """
+        best, best_score = None, 0.0
+        came_by: dict[int, Move | None] = {start: None}
+        frontier, distance = [start], DISTANCE_OFFSET
+        while frontier and most / distance > best_score:
+            cells, frontier = frontier, []
+            for cell in cells:
+                for move in self.moves_from[cell]:
+                    if (value := worth(move)) and value / distance > best_score:
+                        best, best_score = move, value / distance
+                    if (target := self.target[move]) >= 0 and target not in came_by:
+                        came_by[target] = move
+                        frontier.append(target)
+            distance += 1
+        route = []
+        while best is not None:
+            route.append(best)
+            best = came_by[best.cell]
+        return route
