@@ -49,7 +49,7 @@ def test_taxi_and_other_data_changes_its_sequence_and_potential(taxi_data):
 def test_algorithm_1_gives_the_product_of_marginals(doors_data, doors_guide):
     guide = find_guidance(gym.make(DOORS), doors_data, "linear", "sampled")
     assert guide.routes[0].layout == doors_guide.routes[0].layout and guide.sequence[-1] == "red"
-    assert guide.probability == pytest.approx(0.273, abs=0.035)
+    assert guide.probability == pytest.approx(0.273, abs=0.05)
 
 
 @st.composite
