@@ -20,6 +20,8 @@ PathLike = str | os.PathLike[str]
 MEGABYTE = 2**20
 MAX_ARCHIVE_BYTES = 8192 * MEGABYTE
 MAX_LINES_ABOVE_HEADER = 50
+PARTIAL = ".partial-"
+"""How the name of anything half written starts."""
 
 
 @contextmanager
@@ -78,16 +80,26 @@ def open_table(path: PathLike, required: Sequence[str], max_bytes: int) -> Itera
 
 
 @contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
-    """Yield a temporary path, which takes the place of `path` only once it is whole."""
+def replacing(path: PathLike, overwrite: bool = True) -> Iterator[Path]:
+    """Yield a temporary path, which takes the place of `path` only once it is whole.
+
+    Without `overwrite`, a file that has appeared there meanwhile is kept, and `FileExistsError` is raised.
+    """
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".partial-{os.getpid()}-{path.name}")
+    partial = path.with_name(f"{PARTIAL}{os.getpid()}-{path.name}")
     try:
+        partial.touch()  # a folder that cannot be written to shows before the work is done
         yield partial
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
+        if not overwrite:
+            path.touch(exist_ok=False)
         partial.replace(path)
+    except OSError as error:
+        if error.errno and (error.filename is None or PARTIAL in str(error.filename)):
+            error.filename = str(path)  # the name that the user knows
+        raise
     finally:
         partial.unlink(missing_ok=True)
 

@@ -1,7 +1,9 @@
 """Writing frames as a GIF or an MP4."""
 
 import itertools
-from collections.abc import Iterable
+import subprocess
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import imageio_ffmpeg
@@ -17,28 +19,39 @@ PALETTE_FRAMES = 100
 
 
 def write_video(path: PathLike, frames: Iterable[Array]) -> None:
-    suffix, frames = Path(path).suffix.lower(), iter(frames)
-    if suffix not in (".gif", ".mp4"):
+    """Write a whole video, or raise and leave no file.
+
+    :param path: It ends in .gif or .mp4.
+    :param frames: RGB images of one size.
+    """
+    write = {".gif": _write_gif, ".mp4": _write_mp4}.get(Path(path).suffix.lower())
+    if write is None:
         raise InputError(f"{path}: a video must end in .gif or .mp4")
-    opening = list(itertools.islice(frames, PALETTE_FRAMES))
     with replacing(path) as partial:
-        if suffix == ".gif":
-            # One palette for all frames, so that colours do not flicker and only changes are stored.
-            palette = Image.fromarray(np.vstack([frame[::2, ::2] for frame in opening[::4]])).quantize(
-                255, Image.Quantize.FASTOCTREE
-            )
-            images = (
-                Image.fromarray(frame).quantize(palette=palette, dither=Image.Dither.NONE)
-                for frame in itertools.chain(opening, frames)
-            )
-            next(images).save(
-                partial, save_all=True, append_images=images, duration=1000 / FRAMES_PER_SECOND, loop=0, optimize=False
-            )
-        else:
-            writer = imageio_ffmpeg.write_frames(
-                str(partial.absolute()), opening[0].shape[1::-1], fps=FRAMES_PER_SECOND, quality=7
-            )
-            writer.send(None)
-            for frame in itertools.chain(opening, frames):
-                writer.send(frame)
-            writer.close()
+        write(partial, iter(frames))
+
+
+def _write_gif(path: Path, frames: Iterator[Array]) -> None:
+    # One palette for all frames, so that colours do not flicker and only changes are stored.
+    opening = list(itertools.islice(frames, PALETTE_FRAMES))
+    sample = Image.fromarray(np.vstack([frame[::2, ::2] for frame in opening[::4]]))
+    palette = sample.quantize(255, Image.Quantize.FASTOCTREE)
+    images = (
+        Image.fromarray(frame).quantize(palette=palette, dither=Image.Dither.NONE)
+        for frame in itertools.chain(opening, frames)
+    )
+    delay = 1000 / FRAMES_PER_SECOND
+    next(images).save(path, save_all=True, append_images=images, duration=delay, loop=0, optimize=False)
+
+
+def _write_mp4(path: Path, frames: Iterator[Array]) -> None:
+    # imageio's own writer never looks at ffmpeg's exit status.
+    first = next(frames)
+    source = f"-f rawvideo -pix_fmt rgb24 -s {first.shape[1]}x{first.shape[0]} -r {FRAMES_PER_SECOND} -i -"
+    encoding = "-vf pad=ceil(iw/2)*2:ceil(ih/2)*2 -c:v libx264 -crf 15 -pix_fmt yuv420p -v error -xerror -y"
+    command = [imageio_ffmpeg.get_ffmpeg_exe(), *source.split(), *encoding.split(), str(path.absolute())]
+    with suppress(BrokenPipeError), subprocess.Popen(command, stdin=subprocess.PIPE) as ffmpeg:
+        assert ffmpeg.stdin is not None
+        ffmpeg.stdin.writelines(frame.tobytes() for frame in itertools.chain([first], frames))
+    if ffmpeg.returncode:
+        raise OSError(f"the video was not written: ffmpeg ended with status {ffmpeg.returncode}. Is the disk full?")

@@ -33,6 +33,9 @@ def main(arguments: list[str] | None = None) -> int:
     except click.Abort:
         click.echo("Interrupted.", err=True)
         return 130
+    except MemoryError as error:
+        click.echo(f"Error: there is not enough memory for this. {error}", err=True)
+        return 2
     except (OSError, ValueError) as error:
         errors = sys.modules.get("cgc_envs.errors")
         if not isinstance(error, OSError) and not (errors and isinstance(error, errors.InputError)):

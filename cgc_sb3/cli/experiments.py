@@ -1,5 +1,6 @@
 """Commands on experiments."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -22,14 +23,21 @@ def reproduce(
     """Run locked-doors, letter-world, office, two-keys or a grid of your own, and draw its figure."""
     from cgc_sb3.experiments import plots
     from cgc_sb3.experiments.grid import load_experiment
-    from cgc_sb3.experiments.sweep import run_sweep
+    from cgc_sb3.experiments.sweep import check_usable, run_sweep
+    from cgc_sb3.runs.folder import locked
 
-    experiment, out = load_experiment(name, seeds, quick), out or Path("runs", Path(name).stem + "-quick" * quick)
-    failures = run_sweep(experiment, out, jobs or -1, scheduler, progress_bar=True)
-    for folder, cause in failures.items():
-        options.tell(f"Failed: {folder}: {cause}")
-    summary = plots.plot([out], out / "curves") if len(failures) < len(experiment.jobs) else []
-    plots.write_results(summary, out / "results.csv")
+    if scheduler:
+        options.refuse_given("with --scheduler, whose cluster has its own workers", "jobs")
+    experiment, summary = load_experiment(name, seeds, quick), []
+    out = out or Path("runs", Path(name).stem + ("-quick" if quick else ""))
+    check_usable(out)
+    with locked(out):
+        failures = run_sweep(experiment, out, jobs or -1, scheduler, progress_bar=True)
+        for folder, cause in failures.items():
+            options.tell(f"Failed: {folder}: {cause}")
+        if len(failures) < len(experiment.jobs):
+            summary = plots.plot([out], [out / "curves.png", out / "curves.svg"], out / "curves.csv")
+        plots.write_results(summary, out / "results.csv")
     record = {"out": str(out), "results": summary, "failed": {str(folder): cause for folder, cause in failures.items()}}
     options.emit(
         as_json, record, "\n".join([*map(_line, summary), f"The runs, the figure and the tables are in {out}."])
@@ -41,14 +49,21 @@ def _line(entry: dict[str, Any]) -> str:
     line = f"{entry['world']}, {entry['method']}: the curve ends at {entry['final']:.3g}"
     if steps := entry.get("median_steps_to_threshold"):
         line += f", and its median passes the threshold at step {steps:,.0f}"
-    rates = entry["success_rate"]
-    return line + (f"; success by seed {' '.join(f'{rate:.2f}' for rate in rates)}" if 0 < len(rates) <= 10 else "")
+    if 0 < len(entry["seed"]) <= 10:
+        rates = " ".join(f"{rate:.2f}" for rate in entry["success_rate"])
+        line += f"; success of the {' or '.join(sorted(set(entry['policy'])))} policy by seed {rates}"
+    if entry["seed"]:
+        line += f", after {max(entry['train_steps']):,} training"
+        line += f" and up to {max(entry['observational_steps']):,} observational steps"
+    return line
 
 
 @click.command()
-@click.argument("folders", metavar="DIR...", type=options.PATH, nargs=-1, required=True)
+@click.argument(
+    "folders", metavar="DIR...", type=click.Path(exists=True, file_okay=False, path_type=Path), nargs=-1, required=True
+)
 @click.option(
-    "--out", type=options.PATH, help="A name, to which .png, .svg and .csv are added.  [default: the first DIR/plot]"
+    "--out", type=options.PATH, help="NAME gets .png, .svg and .csv; NAME.pdf a PDF too.  [default: DIR/plot]"
 )
 @click.option("--metric", help="success_rate, mean_steps, mean_return, training_return or reward_per_step.")
 @options.force
@@ -57,17 +72,16 @@ def plot(folders: tuple[Path, ...], out: Path | None, metric: str | None, force:
     """Draw the learning curves of the runs in and under these folders."""
     from cgc_sb3.experiments import plots
 
-    stem = out or folders[0]
-    stem = (
-        stem / "plot"
-        if stem.is_dir() or out is None
-        else stem.with_suffix("")
-        if stem.suffix in plots.SUFFIXES
-        else stem
-    )
-    files = [Path(f"{stem}{suffix}") for suffix in plots.SUFFIXES]
-    options.check_new(force, *files)
-    summary = plots.plot(folders, stem, metric)
+    stem = out if out is not None and not out.is_dir() else (out or folders[0]) / "plot"
+    suffixes, asked = [".csv", ".png", ".svg"], stem.suffix.lower()
+    if asked in (".jpg", ".jpeg", ".eps", ".tif", ".tiff", ".gif", ".webp"):
+        raise click.ClickException(f"{stem}: a figure is drawn as {' or '.join(options.PICTURES)}")
+    if asked in (*suffixes, *options.PICTURES):
+        stem, suffixes = stem.with_suffix(""), list(dict.fromkeys([*suffixes, asked]))
+    files = [Path(f"{stem}{suffix}") for suffix in suffixes]
+    with ExitStack() as stack:
+        table, *pictures = (stack.enter_context(options.output(file, force)) for file in files)
+        summary = plots.plot(folders, pictures, table, metric)
     text = "\n".join([*map(_line, summary), f"Wrote {', '.join(map(str, files))}."])
     options.emit(as_json, {"files": list(map(str, files)), "results": summary}, text)
 

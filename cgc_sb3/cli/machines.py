@@ -28,11 +28,20 @@ def _load(path: Path, dialect: str | None) -> "RewardMachine":
     return RewardMachine.load(path, dialect)
 
 
-def _write(machine: "RewardMachine", out: Path) -> None:
-    from cgc_envs.files import write_text
+def write_machine(machine: "RewardMachine", out: Path) -> None:
+    """Write a picture, DOT or our own format, as the file's name says."""
+    if out.suffix.lower() in options.PICTURES:
+        from cgc_envs.render.figures import draw_machine
 
-    write_text(out, machine.to_dot() if out.suffix.lower() in DOT_SUFFIXES else machine.to_text())
-    options.tell(f"Wrote {out}.")
+        draw_machine(machine, out)
+    else:
+        out.write_text(machine.to_dot() if out.suffix.lower() in DOT_SUFFIXES else machine.to_text(), encoding="utf-8")
+
+
+def _one_output(target: Path | None, out: Path | None) -> Path | None:
+    if target and out:
+        raise click.UsageError(f"this takes one machine and one output, so {target} cannot go with --out")
+    return target or out
 
 
 @machine.command()
@@ -66,13 +75,9 @@ def check(file: Path, env: str | None, strict: bool, dialect: str | None, as_jso
 @options.force
 def show(file: Path, target: Path | None, out: Path | None, dialect: str | None, force: bool) -> None:
     """Draw a machine."""
-    from cgc_envs.render.figures import draw_machine
-
-    loaded, out = _load(file, dialect), out or target or file.with_suffix(".png")
-    options.check_new(force, out)
-    if out.suffix.lower() in DOT_SUFFIXES:
-        return _write(loaded, out)
-    draw_machine(loaded, out)
+    loaded, out = _load(file, dialect), _one_output(target, out) or file.with_suffix(".png")
+    with options.output(out, force, (*options.PICTURES, *DOT_SUFFIXES)) as written:
+        write_machine(loaded, written)
     options.tell(f"Wrote {out}.")
 
 
@@ -84,11 +89,12 @@ def show(file: Path, target: Path | None, out: Path | None, dialect: str | None,
 @options.force
 def convert(file: Path, target: Path | None, out: Path | None, dialect: str | None, force: bool) -> None:
     """Rewrite a machine of any dialect in our format."""
-    loaded, out = _load(file, dialect), out or target
-    options.check_new(force, out)
+    loaded, out = _load(file, dialect), _one_output(target, out)
     if out is None:
         return click.echo(loaded.to_text(), nl=False)
-    _write(loaded, out)
+    with options.output(out, force) as written:
+        write_machine(loaded, written)
+    options.tell(f"Wrote {out}.")
 
 
 @machine.command()
@@ -96,9 +102,7 @@ def convert(file: Path, target: Path | None, out: Path | None, dialect: str | No
 @click.option("--data", type=options.PATH, help="A label log or a .npz, in place of ENV.")
 @click.option("--out", type=options.PATH, help="Write the machine here.  [default: standard output]")
 @click.option("--max-states", type=options.COUNT, default=10, show_default=True, help="The paper's u_max.")
-@click.option(
-    "--steps", type=options.COUNT, default=200_000, show_default=True, help="Random steps to collect from ENV."
-)
+@click.option("--steps", type=options.COUNT, default=200_000, show_default=True, help="Random steps to take in ENV.")
 @click.option("--effort", type=float, default=1.0, show_default=True, help="A multiple of the usual search time.")
 @options.seed
 @options.env_arg
@@ -119,29 +123,28 @@ def learn(
     """Learn a machine from traces (LRM)."""
     import cgc_envs
     from cgc_envs.collecting import collect_steps
-    from cgc_envs.envs.registry import make
+    from cgc_envs.envs.registry import make, world_of
     from cgc_envs.machines import learning
 
-    options.check_new(force, out)
+    if bool(source) == bool(data):
+        raise click.UsageError("name either a world or a file of data")
     if source and (Path(source).is_file() or Path(source).suffix.lower() in (".csv", ".npz")):
         data, source = Path(source), None
-    if data is not None:
-        batches = [cgc_envs.Episodes.load(data)]
-    elif source is not None:
-        batches = collect_steps(make(source, **env_args), steps, seed)
-    else:
-        raise click.UsageError("name a world, or a file of data")
-    traces = learning.traces_of(*batches)
-    learned = learning.search(traces, max_states, seed, effort, progress_bar=True)
-    record: dict[str, Any] = {
-        "states": len(learned.machine.states),
-        "score": learned.score,
-        "machine": learned.machine.to_text(),
-    }
-    if source and not (task := cgc_envs.task_machine(source, **env_args)).counters:
-        record["task_score"] = learning.score_machine(traces, task)
-    if out:
-        _write(learned.machine, out)
-    beside = f"; the world's own machine scores {record['task_score']:.1f}" if "task_score" in record else ""
-    heading = f"# {record['states']} states, score {learned.score:.1f} (lower is better){beside}"
-    options.emit(as_json, record, heading if out else f"{heading}\n{record['machine']}")
+    with options.output(out, force) as written:
+        if source:
+            traces = learning.traces_of(*collect_steps(make(source, **env_args), steps, seed))
+        else:
+            options.refuse_given("on a file of data", "steps", "env_args")
+            traces = learning.traces_of(cgc_envs.Episodes.load(str(data)))
+        learned = learning.search(traces, max_states, seed, effort, progress_bar=True)
+        if written:
+            write_machine(learned.machine, written)
+    text, n_states = learned.machine.to_text(), len(learned.machine.states)
+    record = {"states": n_states, "score": learned.score, "machine": text}
+    heading = f"# {n_states} states, score {learned.score:.1f} (lower is better)"
+    if source and world_of(source, **env_args)[0].tasks():
+        task = cgc_envs.task_machine(source, **env_args)
+        if not task.counters:
+            record["task_score"] = learning.score_machine(traces, task)
+            heading += f"; the world's own machine scores {record['task_score']:.1f}"
+    options.emit(as_json, record, f"{heading}\nWrote {out}." if out else f"{heading}\n{text}")

@@ -1,7 +1,8 @@
 """The options and the output that commands share."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,7 +10,9 @@ import click
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)
-COUNT = click.IntRange(min=1)
+COUNT = click.IntRange(1, 10**12)
+SEED = click.IntRange(0, 2**63 - 1)
+PICTURES = (".png", ".svg", ".pdf")
 
 
 def _assignments(context: click.Context, option: click.Parameter, pairs: Sequence[str]) -> dict[str, Any]:
@@ -18,14 +21,19 @@ def _assignments(context: click.Context, option: click.Parameter, pairs: Sequenc
         name, equals, text = (part.strip() for part in pair.partition("="))
         if not equals or not name:
             raise click.BadParameter(f"expected NAME=VALUE, not {pair!r}")
+        if name in values:
+            raise click.BadParameter(f"{name} is given twice")
         values[name] = _value(text)
     return values
 
 
 def _value(text: str) -> Any:
-    """A number, a list of numbers, None, or else text."""
-    if text.lower() in ("none", "null"):
-        return None
+    """A number, a list of numbers, a truth value, None, or else text."""
+    words = {"none": None, "null": None, "true": True, "false": False}
+    if text.lower() in words:
+        return words[text.lower()]
+    if text.lstrip("+-").isdecimal() and abs(float(text)) >= 2**63:
+        raise click.BadParameter(f"{text:.80} is too large")
     if "," in text or text.startswith(("[", "(")):
         entries = [_value(entry.strip()) for entry in text.strip("[]()").split(",") if entry.strip()]
         return text if any(isinstance(entry, str) for entry in entries) else entries
@@ -38,25 +46,51 @@ def _value(text: str) -> Any:
 
 
 def assignments(flag: str, name: str, help: str) -> Callable[[Command], Command]:
+    """A repeatable NAME=VALUE option, which the command gets as a dict."""
     return click.option(flag, name, multiple=True, metavar="NAME=VALUE", callback=_assignments, help=help)
 
 
 env_arg = assignments("--env-arg", "env_args", "An argument for the environment, such as slip=0. Repeatable.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object and nothing else.")
-seed = click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True)
+seed = click.option("--seed", type=SEED, default=0, show_default=True)
+last = click.option("--last", is_flag=True, help="Use the policy that training ended with, not the best.")
 force = click.option("--force", is_flag=True, help="Replace output files that exist.")
 
 
 def emit(as_json: bool, record: dict[str, Any], text: str) -> None:
+    """Print a command's result, in the form that was asked for."""
     click.echo(json.dumps(record, allow_nan=False) if as_json else text)
 
 
 def tell(message: str) -> None:
+    """Print a remark on standard error."""
     click.echo(message, err=True)
 
 
-def check_new(force: bool, *paths: Path | None) -> None:
-    for path in paths:
-        if path is not None and (path.is_dir() or (path.exists() and not force)):
-            advice = "it is a folder, so name a file" if path.is_dir() else "choose another name, or add --force"
-            raise click.ClickException(f"{path} already exists: {advice}")
+def refuse_given(reason: str, *names: str) -> None:
+    """Refuse those of the command's options that the user gave, where they would have no effect."""
+    context = click.get_current_context()
+    for option in context.command.params:
+        if option.name in names and context.get_parameter_source(option.name) is click.core.ParameterSource.COMMANDLINE:
+            raise click.ClickException(f"{option.opts[0]} has no effect {reason}")
+
+
+@contextmanager
+def output(path: Path | None, force: bool, suffixes: Sequence[str] = ()) -> Iterator[Any]:
+    """Yield where to write an output file, or None if none is wanted. Enter it before the work, to refuse early.
+
+    The file appears only once it is whole. Without `force` it replaces none, not even one that was made meanwhile.
+    """
+    from cgc_envs.files import replacing
+
+    if path is None:
+        yield None
+        return
+    if path.is_dir():
+        raise click.ClickException(f"{path} already exists: it is a folder, so name a file")
+    if path.exists() and not force:
+        raise click.ClickException(f"{path} already exists: choose another name, or add --force")
+    if suffixes and path.suffix.lower() not in suffixes:
+        raise click.ClickException(f"{path}: the name must end in {' or '.join(suffixes)}")
+    with replacing(path, overwrite=force) as partial:
+        yield partial

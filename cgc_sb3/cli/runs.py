@@ -1,5 +1,6 @@
 """Commands on runs."""
 
+import shlex
 import warnings
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,8 @@ from typing import Any
 import click
 
 from cgc_sb3.cli import options
-from cgc_sb3.runs.defaults import ALGORITHMS, GUIDES, SHAPINGS
+from cgc_sb3.runs.algorithms import algorithm_files
+from cgc_sb3.runs.defaults import DEFAULT_DATA, GUIDES, SHAPINGS
 
 
 @click.command()
@@ -27,64 +29,55 @@ def demo(out: Path, seed: int, as_json: bool) -> None:
 @click.command()
 @click.argument("env", required=False)
 @click.option("--out", type=options.PATH, metavar="RUN", help="The run's folder.  [default: runs/ENV-ALGO-SEED]")
-@click.option("--algo", type=click.Choice(list(ALGORITHMS)), help="[default: dqn]")
+@click.option("--algo", metavar="NAME", help=f"{', '.join(algorithm_files())}.  [default: dqn]")
 @click.option("--steps", type=options.COUNT, help="Training steps; for a team, joint steps.")
-@click.option("--seed", type=click.IntRange(min=0), help="[default: 0]")
+@click.option("--seed", type=options.SEED, help="[default: 0]")
 @click.option("--guide", type=click.Choice(GUIDES), help="The machine that the agent is shown.")
-@click.option("--shaping", type=click.Choice(SHAPINGS))
-@click.option("--data", type=options.PATH, help="Observational data.  [default: 1,500 random episodes]")
-@click.option(
-    "--counterfactual", is_flag=True, default=None, help="Also learn from each step under other machine states."
-)
+@click.option("--shaping", type=click.Choice(SHAPINGS), help="legs is another spelling of progress.")
+@click.option("--data", type=options.PATH, help=f"Observational data.  [default: {DEFAULT_DATA}]")
+@click.option("--counterfactual", is_flag=True, default=None, help="Also learn from steps under other machine states.")
 @click.option("--agents", type=int, metavar="N", help="Train a team of 1 to 8 that shares one policy.")
 @click.option("--resume", is_flag=True, help="Carry on from the last checkpoint.")
 @click.option("--device", default="cpu", show_default=True)
 @options.assignments("--set", "hyperparameters", "A hyperparameter, such as gamma=0.95. Repeatable.")
 @options.env_arg
 @options.as_json
-def train(
-    env: str | None, out: Path | None, data: Path | None, resume: bool, device: str, as_json: bool, **given: Any
-) -> None:
+def train(env: str | None, out: Path | None, as_json: bool, **given: Any) -> None:
     """Train an agent. Whatever is left out is the best known for that world and algorithm."""
     from cgc_sb3.runs import training
+    from cgc_sb3.runs.folder import RunFolder
 
-    given = {name: value for name, value in given.items() if value is not None}
     if out is None:
         if env is None:
             raise click.UsageError("name an environment, or a run to carry on with --resume --out RUN")
-        out = Path("runs", f"{env.rpartition('/')[2]}-{given.get('algo', 'dqn')}-{given.get('seed', 0)}")
+        out = Path("runs", f"{env.rpartition('/')[2]}-{given['algo'] or 'dqn'}-{given['seed'] or 0}")
     try:
-        checkpoint = training.train(env, out, data=data, resume=resume, device=device, progress_bar=True, **given)
+        checkpoint = training.train(env, out, progress_bar=True, **given)
     except KeyboardInterrupt:
-        options.tell(f"\nCarry on from the last checkpoint by adding --resume --out {out}")
+        options.tell(f"\nCarry on from the last checkpoint by adding --resume --out {shlex.quote(str(out))}")
         raise
-    record = {
-        "run": str(out),
-        "train_steps": checkpoint.steps,
-        "seconds": checkpoint.seconds,
-        "best_step": checkpoint.best_step,
-    }
-    options.emit(
-        as_json,
-        record,
-        f"{out} is trained: {checkpoint.steps:,} steps in {checkpoint.seconds:.1f} s. Next: cgc eval {out}",
+    logged = RunFolder(out).observational_steps
+    record = {"run": str(out), "train_steps": checkpoint.steps, "observational_steps": logged}
+    text = (
+        f"{out} is trained: {checkpoint.steps:,} steps in {checkpoint.seconds:.1f} s, "
+        f"after {logged:,} observational steps. Next: cgc eval {shlex.quote(str(out))}"
     )
+    options.emit(as_json, record | {"seconds": checkpoint.seconds, "best_step": checkpoint.best_step}, text)
 
 
 @click.command("eval")
 @click.argument("run", type=options.PATH)
 @click.option("--episodes", type=options.COUNT, default=1000, show_default=True)
 @options.seed
+@options.last
 @options.as_json
-def evaluate(run: Path, episodes: int, seed: int, as_json: bool) -> None:
+def evaluate(run: Path, episodes: int, seed: int, last: bool, as_json: bool) -> None:
     """Score a run's greedy policy on the task's own reward."""
     from cgc_sb3.runs import evaluation
 
-    result = evaluation.evaluate(run, episodes, seed)
-    lines = (
-        f"{name:<20}{'-' if value is None else round(value, 4) if type(value) is float else value}"
-        for name, value in result.items()
-    )
+    result = evaluation.evaluate(run, episodes, seed, last)
+    shown = {name: round(value, 4) if isinstance(value, float) else value for name, value in result.items()}
+    lines = (f"{name:<20}{'-' if value is None else value}" for name, value in shown.items())
     options.emit(as_json, result, "\n".join(lines))
 
 
@@ -94,17 +87,18 @@ def evaluate(run: Path, episodes: int, seed: int, as_json: bool) -> None:
 @click.option("--episodes", type=options.COUNT, default=1, show_default=True)
 @click.option("--max-steps", type=options.COUNT, default=300, show_default=True, help="Cut each episode off here.")
 @options.seed
+@options.last
 @options.force
-def watch(run: Path, video: Path | None, episodes: int, max_steps: int, seed: int, force: bool) -> None:
+def watch(run: Path, video: Path | None, episodes: int, max_steps: int, seed: int, last: bool, force: bool) -> None:
     """Watch a run's agent."""
     from cgc_envs.render.video import write_video
     from cgc_sb3.runs.watching import episode_frames, show
 
-    options.check_new(force, video)
-    frames = episode_frames(run, episodes, seed, max_steps, click.echo)
+    frames = episode_frames(run, episodes, seed, max_steps, click.echo, last)
     if video is None:
         return show(frames, str(run))
-    write_video(video, frames)
+    with options.output(video, force, (".gif", ".mp4")) as file:
+        write_video(file, frames)
     click.echo(f"Wrote {video}.")
 
 

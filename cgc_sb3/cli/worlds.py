@@ -6,7 +6,9 @@ from typing import Any
 import click
 
 from cgc_sb3.cli import options
-from cgc_sb3.runs.defaults import ALGORITHMS, DATA_EPISODES
+from cgc_sb3.cli.machines import write_machine
+from cgc_sb3.runs.algorithms import algorithm_files, describe_algorithm
+from cgc_sb3.runs.defaults import DATA_EPISODES, default_data
 
 
 @click.command("list")
@@ -16,12 +18,13 @@ def list_all(as_json: bool) -> None:
     from cgc_envs.envs.registry import world_ids, world_of
 
     worlds = {id: (world_of(id)[0].__doc__ or "").partition("\n")[0] for id in world_ids()}
-    sections = {"Worlds": worlds, "Algorithms": ALGORITHMS}
+    algorithms = {name: describe_algorithm(name) for name in algorithm_files()}
+    sections = {"Worlds": worlds, "Algorithms": algorithms}
     text = "\n\n".join(
         "\n".join([title, *(f"  {name:<21}{about}" for name, about in part.items())])
         for title, part in sections.items()
     )
-    options.emit(as_json, {"worlds": list(worlds), "algorithms": list(ALGORITHMS)}, text)
+    options.emit(as_json, {"worlds": list(worlds), "algorithms": list(algorithms)}, text)
 
 
 @click.command()
@@ -32,6 +35,8 @@ def solve(env: str, env_args: dict[str, Any], as_json: bool) -> None:
     """Compute a world's exact reference values."""
     import cgc_envs
 
+    if "max_episode_steps" in env_args:
+        raise click.ClickException("max_episode_steps has no effect on the solver, whose episodes have no time limit")
     solution = cgc_envs.solve(env, **env_args)
     text = "No policy is sure to complete this task, so it has no best number of steps."
     if solution.best_steps is not None:
@@ -47,13 +52,7 @@ def solve(env: str, env_args: dict[str, Any], as_json: bool) -> None:
 @click.option("--episodes", type=options.COUNT, default=DATA_EPISODES, show_default=True)
 @click.option("--out", type=options.PATH, required=True, help="A .npz file, or a .csv for the labels alone.")
 @click.option("--policy", type=options.PATH, metavar="RUN", help="Log this run's agent instead of a random one.")
-@click.option(
-    "--epsilon",
-    type=click.FloatRange(0, 1),
-    default=0.1,
-    show_default=True,
-    help="How often that agent acts at random.",
-)
+@click.option("--epsilon", type=float, default=0.1, show_default=True, help="How often that agent acts at random.")
 @options.seed
 @options.env_arg
 @options.force
@@ -73,19 +72,19 @@ def collect(
     from tqdm import tqdm
 
     import cgc_envs
-    from cgc_envs.data.episodes import check_data_suffix
     from cgc_envs.envs.registry import make
 
-    check_data_suffix(out)
-    options.check_new(force, out)
-    with tqdm(total=episodes, unit="episode", desc="Collecting", delay=1) as bar:
+    if policy is None:
+        options.refuse_given("without --policy: the agent always acts at random", "epsilon")
+    bar = tqdm(total=episodes, unit="episode", desc="Collecting", delay=1)
+    with bar, options.output(out, force, (".npz", ".csv")) as file:
         if policy is None:
             data = cgc_envs.collect(make(env, **env_args), episodes, seed, on_episodes=bar.update)
         else:
-            from cgc_sb3.runs.logging import collect_from_run
+            from cgc_sb3.runs.collecting import collect_from_run
 
             data = collect_from_run(policy, env, env_args, episodes, seed, epsilon, bar.update)
-    data.save(out)
+        data.save(file)
     record = {"episodes": len(data), "steps": data.steps, "out": str(out)}
     options.emit(as_json, record, f"Wrote {len(data):,} episodes ({data.steps:,} steps) to {out}.")
 
@@ -124,28 +123,29 @@ def findse(
     from cgc_envs.envs.registry import make
     from cgc_envs.guidance.report import describe, summarise
 
-    options.check_new(force, out, picture)
     is_file = problem.lower().endswith(".toml") or Path(problem).is_file()
     if is_file and (data is None or env_args):
         raise click.ClickException("a problem file needs --data, and takes no --env-arg")
     source: Any = problem if is_file else make(problem, **env_args)
-    with warnings.catch_warnings(action=None if as_json else "ignore"):  # the text has the same notes
-        guide = cgc_envs.find_guidance(
-            source, data or cgc_envs.collect(source, DATA_EPISODES, seed), plan, method, seed=seed
-        )
-    summary = summarise(guide)
-    if picture:
-        from cgc_envs.render.figures import draw_posterior
+    with (
+        options.output(out, force) as machine_file,
+        options.output(picture, force, options.PICTURES) as picture_file,
+        warnings.catch_warnings(action=None if as_json else "ignore"),  # the text has the same notes
+    ):
+        guide = cgc_envs.find_guidance(source, data or default_data(source, seed), plan, method, seed=seed)
+        if picture_file:
+            from cgc_envs.render.figures import draw_posterior
 
-        draw_posterior(guide.posterior, picture)
-    if out:
-        guide.machine.save(out)
+            draw_posterior(guide.posterior, picture_file)
+        if machine_file:
+            write_machine(guide.machine, machine_file)
+        summary = summarise(guide)
     options.emit(as_json, summary, describe(summary))
 
 
 @click.command()
 @click.argument("env")
-@click.option("--seed", type=click.IntRange(min=0))
+@click.option("--seed", type=options.SEED)
 @options.env_arg
 def play(env: str, seed: int | None, env_args: dict[str, Any]) -> None:
     """Play a world with the arrow keys."""

@@ -1,85 +1,109 @@
 """Learning curves read from runs, and their summary over seeds."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import stats
 
 from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError
-from cgc_sb3.experiments.sweep import read_record
-from cgc_sb3.experiments.worker import RESULT
-from cgc_sb3.runs.folder import PROGRESS_COLUMNS, SETTINGS, RunFolder
+from cgc_envs.files import PARTIAL
+from cgc_sb3.experiments.job import RESULT
+from cgc_sb3.runs.checkpoint import PROGRESS_COLUMNS, Checkpoint
+from cgc_sb3.runs.folder import RECORD, RunFolder, comparable, read_json
+from cgc_sb3.runs.settings import Settings
 
 WINDOW_EPISODES = 100
 TRAINING_POINTS = 200
 
 
-@dataclass(frozen=True)
-class Run:
-    settings: dict[str, Any]
+class Run(NamedTuple):
+    """A run that has a learning curve."""
+
+    folder: RunFolder
+    settings: Settings
+    checkpoint: Checkpoint
+    """Without its policies, which are large."""
     result: dict[str, Any]
-    progress: Array
-    episodes: Array
+    """Its final evaluation, if a sweep made one."""
+
+    def column(self, name: str) -> Array:
+        """One of `PROGRESS_COLUMNS`."""
+        return self.checkpoint.progress[:, PROGRESS_COLUMNS.index(name)]
 
     def curve(self, metric: str, steps: Array) -> Array:
+        """The metric at these steps."""
         if metric in PROGRESS_COLUMNS:
-            return np.asarray(np.interp(steps, self.progress[:, 0], self.progress[:, PROGRESS_COLUMNS.index(metric)]))
+            return np.asarray(np.interp(steps, self.column("step"), self.column(metric)))
         # A mean over the latest training episodes, which is what the published tabular curves show.
-        ends, lengths, returns, _ = self.episodes.T
+        ends, lengths, returns, _ = self.folder.episodes(self.checkpoint).T
         totals = np.append(0, np.cumsum(returns / lengths if metric == "reward_per_step" else returns))
         last = np.minimum(np.maximum(ends.searchsorted(steps, "right"), 1), len(ends))
         first = np.maximum(last - WINDOW_EPISODES, 0)
         return np.asarray((totals[last] - totals[first]) / np.maximum(last - first, 1))
 
     def seconds(self, steps: Array) -> Array:
-        return np.asarray(np.interp(steps, np.append(0, self.progress[:, 0]), np.append(0, self.progress[:, 1])))
+        """The training time that it took to get to these steps."""
+        return np.asarray(np.interp(steps, np.append(0, self.column("step")), np.append(0, self.column("seconds"))))
 
 
-def find_runs(folders: Iterable[Path]) -> dict[tuple[str, str], list[Run]]:
-    """Every run in or under the folders, by world and method. Runs that differ only in seed are one method."""
-    groups: dict[tuple[str, str], list[Run]] = {}
-    paths = []
+class Curve(NamedTuple):
+    """The runs that differ only in their seed."""
+
+    world: str
+    method: str
+    runs: list[Run]
+
+    def steps(self, metric: str) -> Array:
+        """Points that every run has reached."""
+        shortest = min((run.column("step") for run in self.runs), key=lambda steps: steps[-1])
+        return shortest if metric in PROGRESS_COLUMNS else np.linspace(0, shortest[-1], TRAINING_POINTS + 1)[1:]
+
+
+def find_curves(folders: Iterable[Path]) -> list[Curve]:
+    """Those of every run in or under the folders."""
+    paths = set[Path]()
     for folder in folders:
-        found = [path for path in folder.rglob(SETTINGS) if not path.parent.name.startswith(".partial-")]
+        found = [path.parent.resolve() for path in folder.rglob(RECORD) if not path.parent.name.startswith(PARTIAL)]
         if not found:
             raise InputError(f"{folder} holds no runs" if folder.is_dir() else f"{folder}: no such folder")
-        paths += found
-    for path in sorted({path.resolve() for path in paths}):
-        run = RunFolder(path.parent)
-        settings, checkpoint = run.record()["settings"], run.checkpoint()
-        if checkpoint is None or not len(checkpoint.progress):
-            raise InputError(f"{run.path} has no learning curve yet")
-        result: dict[str, Any] = read_record(run.path / RESULT) if (run.path / RESULT).exists() else {}
-        inputs = {file.name: file.read_bytes() for file in run.path.glob("inputs/*")}
-        name, copies = str(result.get("method") or _describe(settings)), 1
-        while (key := (settings["env"], name + f" ({copies})" * (copies > 1))) in groups:
-            if groups[key][0].settings | {"seed": 0} == settings | {"seed": 0, "inputs": inputs}:
-                break
-            copies += 1
-        groups.setdefault(key, []).append(
-            Run(settings | {"inputs": inputs}, result, checkpoint.progress, checkpoint.episodes)
-        )
-    return {key: sorted(runs, key=lambda run: run.settings["seed"]) for key, runs in groups.items()}
+        paths.update(found)
+    namesakes: dict[tuple[str, str], dict[str, list[Run]]] = {}
+    for run in map(_read_run, sorted(paths)):
+        name = str(run.result.get("method") or _describe(run.settings))
+        all_but_the_seed = repr(sorted((comparable(run.settings) | {"seed": 0}).items()))
+        namesakes.setdefault((run.settings.env, name), {}).setdefault(all_but_the_seed, []).append(run)
+    return [
+        Curve(world, name if number == 1 else f"{name} ({number})", sorted(runs, key=lambda run: run.settings.seed))
+        for (world, name), groups in namesakes.items()
+        for number, runs in enumerate(groups.values(), 1)
+    ]
 
 
-def _describe(settings: dict[str, Any]) -> str:
-    parts = [settings["algo"], *(settings[key] for key in ("guide", "shaping") if settings[key] != "none")]
-    parts += ["counterfactual"] * settings["counterfactual"] + [f"{settings['agents']} agents"] * bool(
-        settings["agents"]
-    )
+def _read_run(path: Path) -> Run:
+    folder = RunFolder(path)
+    settings, checkpoint = folder.settings(), folder.checkpoint()
+    if checkpoint is None or not len(checkpoint.progress):
+        raise InputError(f"{path} has no learning curve yet")
+    checkpoint.best, checkpoint.learner = {}, {}
+    # Format 1 did not say which policy it scored.
+    result = {"policy": "best"} | read_json(path / RESULT) if (path / RESULT).exists() else {}
+    return Run(folder, settings, checkpoint, result)
+
+
+def _describe(settings: Settings) -> str:
+    parts = [part for part in (settings.algo, settings.guide, settings.shaping) if part != "none"]
+    if settings.counterfactual:
+        parts.append("counterfactual")
+    if settings.agents:
+        parts.append(f"{settings.agents} agents")
     return ", ".join(parts)
 
 
-def common_steps(runs: list[Run], metric: str) -> Array:
-    shortest = min((run.progress[:, 0] for run in runs), key=lambda steps: steps[-1])
-    return shortest if metric in PROGRESS_COLUMNS else np.linspace(0, shortest[-1], TRAINING_POINTS + 1)[1:]
-
-
 def interquartile_mean(values: Array, axis: int = 0) -> Array:
+    """The mean of the middle half."""
     return np.asarray(stats.trim_mean(values, 0.25, axis=axis))
 
 

@@ -1,126 +1,173 @@
 """An experiment: worlds × methods × seeds, read from TOML."""
 
-import re
+import functools
+import itertools
+import os
 import tomllib
-from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, NamedTuple
 
-from cgc_envs.envs.registry import full_id
+from pydantic import BeforeValidator, Field
+
 from cgc_envs.errors import InputError, check_choice, check_count
 from cgc_envs.files import MEGABYTE, check_version, read_text
-from cgc_sb3.runs.settings import Settings
+from cgc_sb3.experiments.job import Job, Logger
+from cgc_sb3.runs.defaults import DATA_EPISODES
+from cgc_sb3.runs.evaluation import MAX_EPISODES
+from cgc_sb3.runs.schema import ONE_OR_MORE, Count, Fraction, Schema, Seed, one_of, whole_number
+from cgc_sb3.runs.settings import Options, Settings, complete
 
 VERSION = 1
 PAPERS = Path(__file__).parent / "papers"
 MAX_RUNS = 100_000
 METRICS = ("success_rate", "mean_steps", "mean_return", "training_return", "reward_per_step")
-_OPTIONS = (*(option.name for option in fields(Settings) if option.name not in ("env", "seed")), "data", "logger")
-_KEYS = ("version", "worlds", "algorithms", "seeds", "eval_episodes", "figure", "quick", *_OPTIONS)
 QUICK_STEPS, QUICK_SEEDS, QUICK_EPISODES = 10_000, 2, 100
 
 
-@dataclass(frozen=True)
-class Job:
-    """One run. It carries the contents of its files, since a worker may share no disk with us."""
+class Figure(Schema):
+    """A grid's `figure` table."""
 
-    method: str
-    env: str
-    seed: int
-    options: dict[str, Any]
-    eval_episodes: int
-    files: dict[str, tuple[str, bytes]] = field(default_factory=dict, repr=False)
-    """The name and contents of each file among the environment's arguments, and of `data`."""
-
-    @property
-    def folder(self) -> Path:
-        return Path(_slug(self.env.rpartition("/")[2]), _slug(self.method), f"seed-{self.seed}")
+    metric: Annotated[str, one_of("metric", METRICS)] = METRICS[0]
+    title: str | None = None
+    scale: Annotated[float, Field(gt=1e-100)] = 1.0
+    optimum: float | None = None
+    threshold: float | None = None
 
 
-@dataclass(frozen=True)
-class Experiment:
+class LoggerOptions(Options):
+    """A `logger` table: the agent whose episodes become the data."""
+
+    episodes: Count = DATA_EPISODES
+    epsilon: Fraction = 0.1
+
+
+class RunOptions(Options):
+    """What a grid may say of its runs: at the top, for one method, or under `quick`."""
+
+    data: str | None = None
+    logger: LoggerOptions | None = None
+
+
+class Method(RunOptions):
+    """An entry of `algorithms`."""
+
+    name: str | None = None
+    quick: RunOptions = RunOptions()
+
+
+def _method_table(entry: Any) -> Any:
+    return {"algo": entry} if isinstance(entry, str) else entry
+
+
+def _seed_list(seeds: Any) -> Any:
+    return seeds if isinstance(seeds, list) else list(range(check_count("seeds", seeds, high=MAX_RUNS)))
+
+
+class Grid(RunOptions):
+    """The whole file."""
+
+    version: int = VERSION
+    worlds: Annotated[list[str], ONE_OR_MORE]
+    algorithms: Annotated[list[Annotated[Method, BeforeValidator(_method_table)]], ONE_OR_MORE]
+    seeds: Annotated[list[Seed], BeforeValidator(_seed_list)] = [0, 1, 2, 3, 4]
+    eval_episodes: Annotated[int, whole_number(1, MAX_EPISODES)] = 1000
+    eval_policy: Annotated[str, one_of("policy", ("last", "best"))] | None = None
+    figure: Figure = Figure()
+    quick: RunOptions = RunOptions()
+
+
+class Experiment(NamedTuple):
+    """A grid, worked out."""
+
     jobs: list[Job]
-    figure: dict[str, Any]
-
-
-def _slug(name: str) -> str:
-    return re.sub(r"\W+", "-", name.lower()).strip("-") or "unnamed"
+    figure: Figure
 
 
 def paper_names() -> list[str]:
+    """The experiments that come with the library."""
     return sorted(path.stem for path in PAPERS.glob("*.toml"))
 
 
 def load_experiment(name: str, seeds: int | None = None, quick: bool = False) -> Experiment:
-    """`name` is one of `paper_names()`, or the path of a grid."""
+    """Read a grid, and refuse any mistake in it before anything is trained.
+
+    :param name: One of `paper_names()`, or the path of a grid.
+    :param seeds: Run seeds from 0 up to this number, in place of the grid's.
+    :param quick: Give the short form.
+    """
     path = Path(name)
     if path.suffix.lower() != ".toml":
         check_choice("experiment", name, paper_names())
         path = PAPERS / f"{name}.toml"
     text = read_text(path, MEGABYTE)
     try:
-        return _from_table(_table(tomllib.loads(text), _KEYS), path.parent, seeds, quick)
+        table = tomllib.loads(text)
+        check_version("the grid", "grid", table.get("version", VERSION), VERSION)
+        grid = Grid.parse(table)
+        full = _jobs(grid, path.parent, grid.seeds if seeds is None else _seed_list(seeds), quick=False)
+        short = _jobs(grid, path.parent, _seed_list(seeds or QUICK_SEEDS), quick=True)
     except (tomllib.TOMLDecodeError, InputError) as error:
         raise InputError(f"{path}: {error}") from None
+    return Experiment(short if quick else full, grid.figure)
 
 
-def _table(value: object, keys: tuple[str, ...] | None = None) -> dict[str, Any]:
-    if not isinstance(value, dict):
-        raise InputError(f"expected a table, not {value!r}")
-    for key in value if keys else ():
-        check_choice("key", key.lower(), keys or ())
-    return {key.lower(): entry for key, entry in value.items()}
-
-
-def _list(table: dict[str, Any], key: str) -> list[Any]:
-    if not table.get(key):
-        raise InputError(f"`{key}` must list at least one")
-    return list(table[key]) if isinstance(table[key], list) else [table[key]]
-
-
-def _merged(*layers: dict[str, Any]) -> dict[str, Any]:
-    merged: dict[str, Any] = {}
-    for layer in layers:
-        for key in layer.keys() & _OPTIONS:
-            is_table = key in ("env_args", "hyperparameters", "logger")
-            merged[key] = merged.get(key, {}) | _table(layer[key]) if is_table else layer[key]
-    return merged
-
-
-def _from_table(table: dict[str, Any], folder: Path, n_seeds: int | None, quick: bool) -> Experiment:
-    check_version("the grid", "grid", table.get("version", VERSION), VERSION)
-    listed = n_seeds or (QUICK_SEEDS if quick else table.get("seeds", 5))
-    seeds = listed if isinstance(listed, list) else range(check_count("seeds", listed, high=MAX_RUNS))
-    episodes = QUICK_EPISODES if quick else check_count("eval_episodes", table.get("eval_episodes", 1000))
-    figure = _table(table.get("figure", {}), ("metric", "scale", "threshold", "optimum", "title"))
-    check_choice("metric", figure.get("metric", METRICS[0]), METRICS)
+def _jobs(grid: Grid, home: Path, seeds: list[int], quick: bool) -> list[Job]:
+    if not 0 < len(grid.worlds) * len(grid.algorithms) * len(seeds) <= MAX_RUNS:
+        raise InputError(
+            f"worlds, algorithms and seeds must each list at least one, and make at most {MAX_RUNS:,} runs"
+        )
     jobs: dict[Path, Job] = {}
-    for env in map(full_id, _list(table, "worlds")):
-        for entry in _list(table, "algorithms"):
-            method = _table({"algo": entry} if isinstance(entry, str) else entry, ("name", "quick", *_OPTIONS))
-            shortened = [{"steps": QUICK_STEPS}, _table(table.get("quick", {})), _table(method.get("quick", {}))]
-            options, files = _merged(table, method, *shortened * quick), {}
-            for key, value in [*options.get("env_args", {}).items(), ("data", options.get("data"))]:
-                if isinstance(value, str) and (folder / value).is_file():
-                    files[key] = Path(value).name, (folder / value).read_bytes()
-                elif key == "data" and value is not None:
-                    raise InputError(f"{folder / str(value)}: no such file")
-            plain = {key: value for key, value in options.items() if key not in ("data", "logger")}
-            paths = {key: str(folder / value) for key, value in options.get("env_args", {}).items() if key in files}
-            settings = Settings(env, **plain | {"env_args": plain.get("env_args", {}) | paths}).completed()
-            for seed in seeds:
-                job = Job(
-                    str(method.get("name", settings.algo)),
-                    env,
-                    check_count("a seed", seed, low=0),
-                    options,
-                    episodes,
-                    files,
-                )
-                if jobs.setdefault(job.folder, job) is not job:
-                    raise InputError(
-                        f"{job.folder} is listed twice: give each algorithm its own `name`, and each seed once"
-                    )
-                if len(jobs) > MAX_RUNS:
-                    raise InputError(f"more than the limit of {MAX_RUNS:,} runs")
-    return Experiment(list(jobs.values()), figure)
+    for env, method in itertools.product(grid.worlds, grid.algorithms):
+        layers = [grid, method, RunOptions(steps=QUICK_STEPS), grid.quick, method.quick] if quick else [grid, method]
+        template = _job(env, method, _merged(layers), home)._replace(
+            eval_episodes=QUICK_EPISODES if quick else grid.eval_episodes, eval_policy=grid.eval_policy
+        )
+        for seed in seeds:
+            job = template._replace(settings=template.settings.model_copy(update={"seed": seed}))
+            if jobs.setdefault(job.folder, job) is not job:
+                raise InputError(f"{job.folder} is listed twice: give each algorithm its own `name`, each seed once")
+    if (grid.data or grid.logger) and not any(job.settings.needs_data for job in jobs.values()):
+        raise InputError("no method uses the `data` or `logger`, which are for the guides linear and branching")
+    return list(jobs.values())
+
+
+def _merged(layers: list[RunOptions]) -> RunOptions:
+    """Later layers win, and tables are merged key by key."""
+
+    def merge(old: Any, new: Any) -> Any:
+        if isinstance(old, dict) and isinstance(new, dict):
+            return old | {key: merge(old.get(key), value) for key, value in new.items()}
+        return new
+
+    tables = (layer.model_dump(include=set(RunOptions.model_fields), exclude_unset=True) for layer in layers)
+    return RunOptions.parse(functools.reduce(merge, tables))
+
+
+def _job(env: str, method: Method, options: RunOptions, home: Path) -> Job:
+    """The job for seed 0. `home` is the grid's folder, to which its paths are relative."""
+    files: dict[str, bytes] = {}
+
+    def carried(value: Any) -> Any:
+        if not isinstance(value, str) or not os.path.isfile(home / value):
+            return value
+        files[str(home / value)] = (home / value).read_bytes()
+        return str(home / value)
+
+    def completed(chosen: Options) -> Settings:
+        env_args = {name: carried(value) for name, value in (options.env_args | chosen.env_args).items()}
+        return complete(env, chosen.model_copy(update={"env_args": env_args}))
+
+    settings, data, logger = completed(options), None, None
+    if options.data is not None and options.logger is not None:
+        raise InputError("`data` and `logger` are two sources of the same data: give one")
+    if not settings.needs_data and (method.data or method.logger):
+        raise InputError(f"`data` and `logger` are for the guides linear and branching, not for {settings.guide}")
+    if options.data is not None and not os.path.isfile(home / options.data):
+        raise InputError(f"{home / options.data}: no such file")
+    if options.logger is not None:
+        if options.logger.agents is not None:
+            raise InputError("a `logger` is a lone agent, so it takes no `agents`")
+        logger = Logger(completed(options.logger), options.logger.episodes, options.logger.epsilon)
+    if settings.needs_data:
+        data = logger or carried(options.data)
+    return Job(settings.algo if method.name is None else method.name, settings, data, files)

@@ -1,69 +1,86 @@
-"""Building a run's learner, and letting it act."""
+"""Bringing a run's agent back, and letting it act."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError
 from cgc_envs.files import PathLike
-from cgc_sb3.env_stack import EnvStack
-from cgc_sb3.runs.folder import CHECKPOINT, Checkpoint, RunFolder, arena_for
-from cgc_sb3.runs.learner import Learner, TabularLearner
+from cgc_sb3.runs.algorithms import learner_class
+from cgc_sb3.runs.checkpoint import Checkpoint
+from cgc_sb3.runs.folder import CHECKPOINT, RECORD, RunFolder
+from cgc_sb3.runs.learner import Learner
 from cgc_sb3.runs.settings import Settings
 
 
-def make_learner(settings: Settings, arena: EnvStack, device: str = "cpu", resumed_at: int = 0) -> Learner:
-    if settings.algo == "q":
-        return TabularLearner(settings, arena, device, resumed_at)
-    from cgc_sb3.runs.deep_learner import DeepLearner  # loads torch
-    from cgc_sb3.runs.lrm_learner import LrmLearner
+class Actor:
+    """A learner's greedy policy over a batch, and the unshaped environments in which it acts.
 
-    return (LrmLearner if settings.algo == "lrm-dqrm" else DeepLearner)(settings, arena, device, resumed_at)
+    :param learner: It must not learn while this is in use.
+    :param forgets_at_subgoals: Clear an LSTM whenever the subgoal changes, as well as at an episode's start.
+    """
+
+    def __init__(self, learner: Learner, forgets_at_subgoals: bool = False) -> None:
+        self.learner, self.forgets_at_subgoals = learner, forgets_at_subgoals
+        self.stack = replace(learner.stack, shaping="none")
+        self._memory, self._subgoals = None, np.zeros(0)
+        self._decided: dict[bytes, int] = {}
+
+    def act(self, obs: Array, starts: Array) -> Array:
+        """An action for each row. `starts` marks the rows whose episode has just begun."""
+        if self.learner.has_memory:
+            if starts.all():  # perhaps a batch of another size
+                self._memory = None
+            elif self.forgets_at_subgoals:
+                starts = starts | (obs[:, -1] != self._subgoals)
+            self._subgoals = obs[:, -1].copy()
+            actions, self._memory = self.learner.predict(obs, self._memory, starts)
+            return actions
+        # Without memory the same observation always gets the same action, so the learner is asked only once.
+        keys = np.ascontiguousarray(obs).view(f"V{obs.shape[1] * obs.itemsize}").ravel().tolist()
+        if new := {key: row for row, key in enumerate(keys) if key not in self._decided}:
+            actions, _ = self.learner.predict(obs[list(new.values())], None, np.ones(len(new), bool))
+            self._decided.update(zip(new, actions.tolist()))
+        return np.array(list(map(self._decided.__getitem__, keys)))
 
 
-@contextmanager
-def reading_checkpoint(folder: RunFolder) -> Iterator[None]:
+class StoredAgent(NamedTuple):
+    """One of a run's policies, ready to act."""
+
+    actor: Actor
+    checkpoint: Checkpoint
+    policy: str
+    """Which it is: "best" or "last"."""
+
+
+def restore_learner(
+    folder: RunFolder, settings: Settings, checkpoint: Checkpoint, best: bool = False, device: str = "cpu"
+) -> Learner:
+    """A run's learner as the checkpoint left it, or with `best` holding only the best policy."""
+    learner_type = learner_class(settings.algo)
+    if missing := learner_type.Hyperparameters.model_fields.keys() - settings.hyperparameters.keys():
+        raise InputError(f"{folder.path / RECORD} is damaged: the key {min(missing)!r} is missing")
+    learner = learner_type(settings, folder.guide(), device, checkpoint.steps)
     try:
-        yield
+        if best:
+            learner.load_policy(checkpoint.best)
+        elif checkpoint.learner:
+            learner.load_state(checkpoint.learner)
     except (LookupError, ValueError, TypeError, RuntimeError) as error:
         raise InputError(
             f"{folder.path / CHECKPOINT} is damaged, or does not fit the run's settings: {error!r:.200}"
         ) from error
+    return learner
 
 
-def load_best(run: PathLike) -> tuple[Learner, Checkpoint]:
-    """A run's learner, holding the policy that did best on the validation episodes."""
+def load_policy(run: PathLike, last: bool = False) -> StoredAgent:
+    """A run's best policy. It is the last one if that is asked for, or if none has been validated yet."""
     folder = RunFolder(run)
     settings, checkpoint = folder.settings(), folder.checkpoint()
-    if checkpoint is None or not checkpoint.best:
+    if checkpoint is None or not checkpoint.learner:
         raise InputError(f"{run} has no checkpoint yet: carry on training with --resume")
-    learner = make_learner(settings, arena_for(settings, folder.guide(settings)))
-    with reading_checkpoint(folder):
-        learner.load_policy(checkpoint.best)
-    return learner, checkpoint
-
-
-class Actor:
-    """A learner's greedy policy over a batch. It clears an LSTM wherever training did."""
-
-    def __init__(self, learner: Learner) -> None:
-        self._learner, self._memory = learner, None
-        self._decided: dict[bytes, int] = {}
-        needs_legs = learner.has_memory and learner.arena.shaping == "legs"
-        self.arena = learner.arena if needs_legs else replace(learner.arena, shaping="none")
-
-    def __call__(self, obs: Array, info: dict[str, Any], fresh: Array | bool) -> Array:
-        if self._learner.has_memory:
-            starts = np.broadcast_to(info.get("leg_ended", False) | fresh, len(obs)).copy()
-            actions, self._memory = self._learner.predict(obs, self._memory, starts)
-            return actions
-        # Without memory the same observation always gets the same action, so the network is asked only once.
-        keys = np.ascontiguousarray(obs).view(f"V{obs.shape[1] * obs.itemsize}").ravel().tolist()
-        if new := [row for row, key in enumerate(keys) if key not in self._decided]:
-            actions, _ = self._learner.predict(obs[new], None, np.ones(len(new), bool))
-            self._decided.update(zip((keys[row] for row in new), actions.tolist()))
-        return np.array([self._decided[key] for key in keys])
+    best = bool(checkpoint.best) and not last
+    actor = Actor(restore_learner(folder, settings, checkpoint, best), folder.was_trained_in_legs(checkpoint))
+    return StoredAgent(actor, checkpoint, "best" if best else "last")

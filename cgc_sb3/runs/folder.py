@@ -1,11 +1,12 @@
 """A run on disk. It holds only JSON, text and plain arrays, so opening one runs no code."""
 
-import csv
+import hashlib
 import json
-import shutil
+import os
+import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, replace
+from contextlib import contextmanager, suppress
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -14,188 +15,260 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from cgc_envs.arrays import Array
+from cgc_envs.data.episodes import Episodes
 from cgc_envs.errors import InputError
-from cgc_envs.files import (
-    MEGABYTE,
-    PathLike,
-    check_version,
-    open_archive,
-    read_text,
-    replacing,
-    write_archive,
-    write_text,
-)
+from cgc_envs.files import MEGABYTE, PARTIAL, PathLike, check_version, read_text, replacing, write_text
 from cgc_envs.guidance.guide import Guide, MachineGuide
 from cgc_envs.machines.machine import RewardMachine
-from cgc_sb3.env_stack import EnvStack
+from cgc_sb3.env_stack import has_machine
+from cgc_sb3.runs.checkpoint import LEARNED_MACHINE, PROGRESS_COLUMNS, Checkpoint
+from cgc_sb3.runs.schema import Schema
 from cgc_sb3.runs.settings import Settings
+from cgc_sb3.runs.tables import EpisodeLog, write_csv
 
-VERSION = 1
+VERSION = 2
 LIBRARIES = ("cgc-rl", "gymnasium", "numpy", "stable-baselines3", "torch")
-EPISODE_COLUMNS = ("step", "length", "return", "success")
-PROGRESS_COLUMNS = ("step", "seconds", "success_rate", "mean_steps", "mean_success_steps", "mean_return")
-SETTINGS, CHECKPOINT, GUIDE, MACHINE, INPUTS, LOCK = (
-    "run.json",
-    "checkpoint.npz",
-    "guide.npz",
-    "machine.rm",
-    "inputs",
-    ".lock",
-)
-LEARNED_MACHINE = "machine"
-"""The entry of a policy that holds its machine's text, if it learned one."""
+RECORD = "run.json"
+CHECKPOINT = "checkpoint.npz"
+PROGRESS = "progress.csv"
+GUIDE = "guide.npz"
+MACHINE = "machine.rm"
+INPUTS = "inputs"
+LOCK = ".lock"
 
 
-@dataclass
-class Checkpoint:
-    steps: int = 0
-    seconds: float = 0.0
-    finished: bool = False
-    best_step: int = 0
-    best: dict[str, Array] = field(default_factory=dict)
-    """The policy that did best on the validation episodes."""
-    learner: dict[str, Array] = field(default_factory=dict)
-    """All that training needs in order to carry on."""
-    episodes: Array = field(default_factory=lambda: np.zeros((0, len(EPISODE_COLUMNS))))
-    progress: Array = field(default_factory=lambda: np.zeros((0, len(PROGRESS_COLUMNS))))
+class Record(Schema):
+    """`run.json`. Format 1 had no `run_id` and no digests."""
+
+    version: int
+    run_id: str | None = None
+    settings: Settings
+    files: list[str]
+    """The environment's arguments that are files in `inputs/`."""
+    libraries: dict[str, str]
+    observational_episodes: int | None = None
+    observational_steps: int | None = None
+    data_digest: str | None = None
+    guide_digest: str | None = None
 
 
-def with_prefix(prefix: str, arrays: dict[str, Array]) -> dict[str, Array]:
-    return {f"{prefix}/{name}": array for name, array in arrays.items()}
+def digest(contents: bytes) -> str:
+    """A fingerprint that survives a change of line endings."""
+    return hashlib.sha256(contents.replace(b"\r\n", b"\n")).hexdigest()
 
 
-def under_prefix(prefix: str, arrays: dict[str, Array]) -> dict[str, Array]:
-    return {name.removeprefix(prefix + "/"): array for name, array in arrays.items() if name.startswith(prefix + "/")}
+def data_fields(data: Episodes) -> dict[str, Any]:
+    """What a `Record` says of its run's observational data."""
+    arrays = (data.labels.astype(np.int32), data.starts.astype(np.int64))
+    fingerprint = digest(b"".join(array.tobytes() for array in arrays))
+    return {"observational_episodes": len(data), "observational_steps": data.steps, "data_digest": fingerprint}
 
 
-def check_unused(path: PathLike, advice: str = "choose another") -> None:
-    if Path(path).exists() and (not Path(path).is_dir() or any(Path(path).iterdir())):
+def file_contents(argument: Any) -> bytes | None:
+    """What an environment's argument holds, if it is a file or a machine."""
+    if isinstance(argument, RewardMachine):
+        return argument.to_text().encode()
+    return Path(argument).read_bytes() if isinstance(argument, str) and os.path.isfile(argument) else None
+
+
+def comparable(settings: Settings, carried: dict[str, bytes] | None = None) -> dict[str, Any]:
+    """The settings as one flat table, in which a file stands for its contents wherever it lies.
+
+    `carried` has the contents of files that need not be on this disk, by path.
+    """
+    table = settings.model_dump(exclude={"env_args", "hyperparameters"}) | settings.hyperparameters
+    for name, value in settings.env_args.items():
+        contents = (carried or {}).get(str(value)) or file_contents(value)
+        table[f"--env-arg {name}"] = value if contents is None else f"<file {digest(contents):.12}>"
+    return table
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """A JSON object that we wrote."""
+    text = read_text(path, MEGABYTE)
+    try:
+        return dict(json.loads(text))
+    except (ValueError, TypeError, RecursionError) as error:
+        raise InputError(f"{path} is damaged: {error}") from error
+
+
+def _entries(path: Path) -> set[str]:
+    return {entry.name for entry in path.glob("*") if not entry.name.startswith(PARTIAL)}
+
+
+def check_unused(path: Path, advice: str = "choose another") -> None:
+    """Refuse anything but a missing or empty folder."""
+    if path.exists() and (not path.is_dir() or _entries(path) - {LOCK}):
         raise InputError(f"{path} already exists, and is never overwritten: {advice}")
 
 
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Keep other processes out of a folder, and clear away what a killed one left half written."""
+    path.mkdir(parents=True, exist_ok=True)
+    (path / LOCK).touch()
+    try:
+        lock = FileLock(path / LOCK).acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"{path} is being written by another process") from None
+    with lock:
+        for leftover in path.glob(f"{PARTIAL}*"):
+            leftover.unlink()
+        yield
+
+
 class RunFolder:
+    """Reads and writes one run, and refuses parts that belong to another."""
+
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path)
+        self.log = EpisodeLog(self.path / "episodes.csv")
 
     @property
     def is_created(self) -> bool:
-        return (self.path / SETTINGS).exists()
+        """Whether the run has its settings."""
+        return (self.path / RECORD).exists()
 
     def check_only_begun(self) -> None:
         """A run that was killed before its settings were written has its lock, and nothing of anyone else's."""
-        names = {entry.name for entry in self.path.glob("*") if not entry.name.startswith(".partial-")}
+        names = _entries(self.path)
         if self.path.is_file() or (names and not (LOCK in names and names <= {LOCK, GUIDE, MACHINE, INPUTS})):
-            raise InputError(f"{self.path} is not a run, or a damaged one: it has no {SETTINGS}")
+            raise InputError(f"{self.path} is not a run, or a damaged one: it has no {RECORD}")
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        self.path.mkdir(parents=True, exist_ok=True)
-        (self.path / LOCK).touch()
-        try:
-            lock = FileLock(self.path / LOCK).acquire(blocking=False)
-        except Timeout:
-            raise InputError(f"{self.path} is being trained by another process") from None
-        with lock:
-            for leftover in self.path.glob(".partial-*"):
-                leftover.unlink()
-            yield
-
-    def create(self, settings: Settings, guide: Guide | None) -> None:
-        """Copies the files that the environment reads, so that the run can be moved. The settings come last."""
-        files, data = {}, {}
+    def create(self, settings: Settings, guide: Guide | None, data: Episodes | None) -> None:
+        """Copies the files that the environment reads, so that the run can be moved. The record comes last."""
+        copies = {}
         for name, value in settings.env_args.items():
-            if isinstance(value, RewardMachine | Path) or (isinstance(value, str) and Path(value).is_file()):
-                files[name] = f"{INPUTS}/{name}"
-                if isinstance(value, RewardMachine):
-                    value.save(self.path / files[name])
-                    continue
-                with replacing(self.path / files[name]) as partial:
-                    shutil.copyfile(value, partial)
-        if guide is not None:
+            if (contents := file_contents(value)) is not None:
+                copies[name] = f"{INPUTS}/{name}"
+                with replacing(self.path / copies[name]) as partial:
+                    partial.write_bytes(contents)
+        if guide is not None and has_machine(guide):
             guide.machine.save(self.path / MACHINE)
-        if settings.needs_data:
+        if data is not None:
             from cgc_envs.guidance.store import save_guide  # loads SciPy
 
             found: Any = guide
             save_guide(found, self.path / GUIDE)
-            data = {"observational_episodes": found.data_episodes, "observational_steps": found.data_steps}
-        self._write_record(
-            {
-                "version": VERSION,
-                "settings": asdict(replace(settings, env_args=settings.env_args | files)),
-                "files": list(files),
-                "libraries": {name: version(name) for name in LIBRARIES},
-                **data,
-            }
+        record = Record(
+            version=VERSION,
+            run_id=uuid.uuid4().hex,
+            settings=settings.model_copy(update={"env_args": settings.env_args | copies}),
+            files=list(copies),
+            libraries={name: version(name) for name in LIBRARIES},
+            guide_digest=self._guide_digest(settings),
+            **({} if data is None else data_fields(data)),
         )
-
-    def _write_record(self, record: dict[str, Any]) -> None:
-        write_text(self.path / SETTINGS, json.dumps(record, indent=2) + "\n")
-
-    def record(self) -> dict[str, Any]:
-        path = self.path / SETTINGS
-        if not self.is_created:
-            raise InputError(
-                f"{self.path} is not a run: " + (f"it has no {SETTINGS}" if self.path.is_dir() else "no such folder")
-            )
-        try:
-            record = dict(json.loads(read_text(path, MEGABYTE)))
-        except (ValueError, TypeError, RecursionError) as error:
-            raise InputError(f"{path} is damaged: {error}") from error
-        check_version(path, "run", record.get("version"), VERSION)
-        return record
-
-    def settings(self) -> Settings:
-        record = self.record()
-        try:
-            settings = Settings(**record["settings"])
-            files = {name: str(self.path / INPUTS / Path(name).name) for name in record["files"]}
-            return replace(settings, env_args=settings.env_args | files).completed()
-        except (KeyError, TypeError, AttributeError) as error:
-            raise InputError(f"{self.path / SETTINGS} is damaged: {error!r}") from error
-
-    def extend(self, steps: int) -> None:
-        record = self.record()
-        record["settings"]["steps"] = steps
         self._write_record(record)
 
-    def guide(self, settings: Settings) -> Guide | None:
+    def _guide_digest(self, settings: Settings) -> str | None:
+        if settings.guide == "none":
+            return None
+        return digest((self.path / (GUIDE if settings.needs_data else MACHINE)).read_bytes())
+
+    def _write_record(self, record: Record) -> None:
+        write_text(self.path / RECORD, record.model_dump_json(indent=2) + "\n")
+        self.record = record
+
+    @cached_property
+    def record(self) -> Record:
+        """`run.json`, in any format."""
+        path = self.path / RECORD
+        if not self.is_created:
+            cause = f"it has no {RECORD}" if self.path.exists() else "no such folder"
+            raise InputError(f"{self.path} is not a run: {cause}")
+        table = read_json(path)
+        check_version(path, "run", table.get("version"), VERSION)
+        return Record.parse(table, f"{path} is damaged")
+
+    def settings(self) -> Settings:
+        """The run's settings, with the paths of its own copies of files."""
+        settings = self.record.settings
+        copies = {name: str(self.path / INPUTS / Path(name).name) for name in self.record.files}
+        return settings.model_copy(update={"env_args": settings.env_args | copies})
+
+    @property
+    def observational_steps(self) -> int:
+        """The steps that were logged before training: a guide's data, or the traces that a machine is learned from."""
+        return self.record.observational_steps or int(self.record.settings.hyperparameters.get("trace_steps", 0))
+
+    def was_trained_in_legs(self, checkpoint: Checkpoint) -> bool:
+        """In format 1, `legs` ended an episode, and so cleared an LSTM, at each change of subgoal."""
+        return checkpoint.run_id is None and read_json(self.path / RECORD)["settings"]["shaping"] == "legs"
+
+    def guide(self) -> Guide | None:
+        """The guide that the run was trained with."""
+        record, settings = self.record, self.record.settings
+        if settings.guide == "none":
+            return None
         if settings.needs_data:
             from cgc_envs.guidance.store import load_guide  # loads SciPy
 
-            return load_guide(self.path / GUIDE)
-        return None if settings.guide == "none" else MachineGuide(RewardMachine.load(self.path / MACHINE))
+            guide: Any = load_guide(self.path / GUIDE)
+        else:
+            guide = MachineGuide(RewardMachine.load(self.path / MACHINE))
+        if record.guide_digest is not None:
+            belongs = record.guide_digest == self._guide_digest(settings)
+        else:  # format 1 has only the size of the data, and a second copy of the machine
+            same_data = not settings.needs_data or guide.data_steps == record.observational_steps
+            has_copy = (self.path / MACHINE).exists()
+            belongs = same_data and (not has_copy or guide.machine == RewardMachine.load(self.path / MACHINE))
+        if not belongs:
+            raise InputError(f"the guide in {self.path} was changed, or belongs to another run")
+        found: Guide = guide
+        return found
 
     def checkpoint(self) -> Checkpoint | None:
+        """The latest checkpoint, if one has been written."""
         if not (self.path / CHECKPOINT).exists():
             return None
-        with open_archive(self.path / CHECKPOINT, "checkpoint", VERSION) as (header, arrays):
-            numbers = (header[name] for name in ("steps", "seconds", "finished", "best_step"))
-            parts = under_prefix("best", arrays), under_prefix("learner", arrays)
-            return Checkpoint(*numbers, *parts, arrays["episodes"], arrays["progress"])  # type: ignore[call-arg]
+        checkpoint = Checkpoint.load(self.path / CHECKPOINT)
+        if checkpoint.run_id and self.record.run_id:
+            belongs = checkpoint.run_id == self.record.run_id
+        else:
+            belongs = self._has_progress_of(checkpoint)
+        if not belongs:
+            raise InputError(f"{self.path / CHECKPOINT} belongs to another run")
+        return checkpoint
 
-    def save(self, checkpoint: Checkpoint) -> None:
-        """The checkpoint goes last, so that a finished run always has its whole logs."""
-        write_csv(self.path / "episodes.csv", EPISODE_COLUMNS, checkpoint.episodes.tolist())
-        write_csv(self.path / "progress.csv", PROGRESS_COLUMNS, checkpoint.progress.tolist())
+    def _has_progress_of(self, checkpoint: Checkpoint) -> bool:
+        """Format 1 names no run, but no two runs take the same seconds. Rows that cannot be read say nothing."""
+        if not (self.path / PROGRESS).exists():
+            return True
+        lines = (self.path / PROGRESS).read_bytes().splitlines()[1:]
+        for line, stored in zip(lines, checkpoint.progress):
+            with suppress(ValueError):
+                step, seconds = map(float, line.split(b",")[:2])
+                if not np.allclose([step, seconds], stored[:2], rtol=1e-4):
+                    return False
+        return True
+
+    def episodes(self, checkpoint: Checkpoint) -> Array:
+        """The training episodes, as rows of step, length, return and success."""
+        return self.log.read() if checkpoint.format_1_episodes is None else checkpoint.format_1_episodes
+
+    def rewind_log(self, checkpoint: Checkpoint) -> None:
+        """Make `episodes.csv` end where the checkpoint does."""
+        if checkpoint.format_1_episodes is not None:
+            self.log.start()
+            self.log.append(checkpoint.format_1_episodes)
+        elif self.log.path.exists():
+            self.log.cut_after(checkpoint.steps)
+        else:
+            self.log.start()
+
+    def save(self, checkpoint: Checkpoint, settings: Settings) -> None:
+        """Write a checkpoint, after its tables. The record follows if the run was extended, or is in format 1."""
+        write_csv(self.path / PROGRESS, PROGRESS_COLUMNS, checkpoint.progress.tolist())
         if LEARNED_MACHINE in checkpoint.best:
             write_text(self.path / MACHINE, checkpoint.best[LEARNED_MACHINE].tobytes().decode())
-        header = {name: getattr(checkpoint, name) for name in ("steps", "seconds", "finished", "best_step")}
-        arrays = with_prefix("best", checkpoint.best) | with_prefix("learner", checkpoint.learner)
-        arrays |= {"episodes": checkpoint.episodes, "progress": checkpoint.progress}
-        write_archive(self.path / CHECKPOINT, "checkpoint", VERSION, header, arrays)
-
-
-def arena_for(settings: Settings, guide: Guide | None) -> EnvStack:
-    gamma = settings.hyperparameters["gamma"]
-    return EnvStack(settings.env, settings.env_args, guide, str(settings.shaping), gamma, settings.agents)
-
-
-def write_csv(path: PathLike, columns: tuple[str, ...], rows: Any) -> None:
-    def cell(value: Any) -> Any:
-        if isinstance(value, str):  # a spreadsheet would run text that starts like a formula
-            return "'" + value if value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
-        return "" if value is None or value != value else f"{value:.10g}"
-
-    with replacing(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows([columns, *(map(cell, row) for row in rows)])
+        checkpoint.run_id, checkpoint.format_1_episodes = self.record.run_id or uuid.uuid4().hex, None
+        checkpoint.save(self.path / CHECKPOINT)
+        changes = {
+            "version": VERSION,
+            "run_id": checkpoint.run_id,
+            "settings": self.record.settings.model_copy(update={"steps": settings.steps}),
+            "guide_digest": self.record.guide_digest or self._guide_digest(settings),
+        }
+        if (record := self.record.model_copy(update=changes)) != self.record:
+            self._write_record(record)

@@ -1,30 +1,83 @@
-"""What training and evaluation need of any algorithm, and the tabular learner."""
+"""What training and evaluation need of any algorithm."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, ClassVar, Self
 
 from cgc_envs.arrays import Array
+from cgc_envs.errors import InputError
+from cgc_envs.guidance.guide import Guide
 from cgc_sb3.env_stack import EnvStack
-from cgc_sb3.runs.settings import Settings, seed_for
+from cgc_sb3.runs.schema import Fraction, Schema
+from cgc_sb3.runs.settings import Settings, WorldFacts, seed_for
 
 
 class Learner(ABC):
-    """Built untrained. `resumed_at` gives a resumed run fresh episodes."""
+    """An algorithm. The class says what it takes, and an instance is one agent, built untrained.
 
-    granule = 1
+    :param settings: The run's.
+    :param guide: What the agent is shown.
+    :param device: A torch device.
+    :param steps: How far the run has got. A resumed run gets fresh episodes by it.
+    """
+
+    class Hyperparameters(Schema):
+        """What `--set` may change, with the defaults. The learning rate falls evenly to its final value."""
+
+        gamma: Fraction = 0.9
+        learning_rate: Fraction = 1e-3
+        final_learning_rate: Fraction = 1e-4
+
+        def changed(self, changes: dict[str, Any]) -> Self:
+            """These with some changed. A new learning rate keeps the shape of the decay."""
+            changed = self.parse(self.model_dump() | changes, "hyperparameters")
+            if "final_learning_rate" not in map(str.lower, changes):
+                final = self.final_learning_rate * (changed.learning_rate / self.learning_rate)
+                return changed.model_copy(update={"final_learning_rate": final})
+            return changed
+
+    family: ClassVar[str] = ""
+    """A name that it shares with its kin in the files of tuned settings."""
+    default_steps: ClassVar[int] = 100_000
+    default_guide: ClassVar[str | None] = None
+    """None leaves the choice to the world."""
+    linear_shaping: ClassVar[str] = "potential"
+    """Its default shaping under a linear plan."""
+    needs_machine: ClassVar[bool] = False
+    """Whether it works on the states of a machine, even without `--counterfactual`. It then cannot train a team."""
+    has_memory: ClassVar[bool] = False
+    steps_between_saves: ClassVar[int] = 2048
+    """About how many steps it takes before a checkpoint may be written."""
+    step_multiple = 1
     """It trains for multiples of this many steps."""
-    chunk = 2048
-    """About as many steps as to train between looks at the clock."""
-    has_memory = False
 
-    def __init__(self, settings: Settings, arena: EnvStack, device: str = "cpu", resumed_at: int = 0) -> None:
-        self.settings, self.arena, self.device, self.steps = settings, arena, device, resumed_at
-        self.seed = seed_for("training", settings.seed, resumed_at)
+    @classmethod
+    def check(cls, settings: Settings, world: WorldFacts) -> None:
+        """Refuse settings under which this algorithm would go wrong."""
+        if settings.agents is not None and (cls.needs_machine or settings.counterfactual):
+            raise InputError(
+                f"a team cannot train with {'--counterfactual' if settings.counterfactual else settings.algo}: "
+                "what a step would do under another machine state depends on the teammates"
+            )
+
+    def __init__(self, settings: Settings, guide: Guide | None, device: str = "cpu", steps: int = 0) -> None:
+        self.settings, self.device, self.steps = settings, device, steps
+        self.values: Any = self.Hyperparameters.parse(settings.hyperparameters)
+        self.seed = seed_for("training", settings.seed, steps)
+        self.stack = EnvStack(
+            settings.env,
+            settings.env_args,
+            guide,
+            settings.shaping,
+            self.values.gamma,
+            settings.agents,
+            replays_states=self.needs_machine or settings.counterfactual,
+        )
 
     @property
     def learning_rate(self) -> float:
-        values, done = self.settings.hyperparameters, min(1.0, self.steps / (self.settings.steps or 1))
-        return float(values["learning_rate"] * (1 - done) + values["final_learning_rate"] * done)
+        """The rate at this point of the run."""
+        done = min(1.0, self.steps / self.settings.steps)
+        return float(self.values.learning_rate * (1 - done) + self.values.final_learning_rate * done)
 
     @abstractmethod
     def advance(self, steps: int) -> Array:
@@ -32,42 +85,26 @@ class Learner(ABC):
 
     @abstractmethod
     def predict(self, obs: Array, memory: Any, starts: Array) -> tuple[Array, Any]:
-        """Greedy actions for a batch."""
+        """Greedy actions for a batch, and the next memory. `starts` marks the rows whose memory is to be cleared."""
 
     @abstractmethod
-    def policy(self) -> dict[str, Array]: ...
+    def policy(self) -> dict[str, Array]:
+        """All that it needs in order to act."""
 
     @abstractmethod
-    def load_policy(self, arrays: dict[str, Array]) -> None: ...
+    def load_policy(self, arrays: dict[str, Array]) -> None:
+        """Take over what `policy` gave."""
 
     def state(self) -> dict[str, Array]:
+        """All that it needs in order to carry on training."""
         return self.policy()
 
     def load_state(self, arrays: dict[str, Array]) -> None:
+        """Take over what `state` gave."""
         self.load_policy(arrays)
 
 
-class TabularLearner(Learner):
-    chunk = 50_000
-
-    def __init__(self, settings: Settings, arena: EnvStack, device: str = "cpu", resumed_at: int = 0) -> None:
-        from cgc_sb3.agents.tabular import QLearning  # loads numba
-
-        super().__init__(settings, arena, device, resumed_at)
-        values = {name: value for name, value in settings.hyperparameters.items() if name != "final_learning_rate"}
-        self.agent = QLearning(arena.single(), counterfactual=settings.counterfactual, seed=self.seed, **values)
-        self.agent.num_timesteps = resumed_at
-
-    def advance(self, steps: int) -> Array:
-        self.agent.learning_rate, self.agent.episodes = self.learning_rate, self.agent.episodes[:0]
-        self.steps = self.agent.learn(steps).num_timesteps
-        return self.agent.episodes
-
-    def predict(self, obs: Array, memory: Any, starts: Array) -> tuple[Array, Any]:
-        return self.agent.predict(obs)
-
-    def policy(self) -> dict[str, Array]:
-        return self.agent.table.to_arrays()
-
-    def load_policy(self, arrays: dict[str, Array]) -> None:
-        self.agent.table.restore(arrays)
+def check_has_machine(settings: Settings, world: WorldFacts) -> None:
+    """For the learners that replay steps under a machine's other states."""
+    if settings.guide == "none" and not world.machine_pays:
+        raise InputError(f"{settings.algo} needs a machine to replay steps under, so it needs a --guide")

@@ -1,17 +1,20 @@
-"""A run's settings, and the rules for which go together."""
+"""A run's settings: what the user chose, what the defaults add, and the rules for which go together."""
 
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+import json
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
+from pydantic import AfterValidator, Field
 
 from cgc_envs.envs.registry import full_id, world_of
-from cgc_envs.errors import InputError, check_choice, check_count, check_fraction
-from cgc_sb3.runs.defaults import ALGORITHMS, GUIDES, SHAPINGS, default_hyperparameters
+from cgc_envs.errors import InputError, check_count
+from cgc_envs.machines.machine import RewardMachine
+from cgc_sb3.runs import defaults
+from cgc_sb3.runs.algorithms import learner_class
+from cgc_sb3.runs.schema import Count, Schema, Seed, one_of, whole_number
 
 PURPOSES = ("data", "training", "validation", "evaluation")
-MAX_STEPS = 10**12
-MAX_SIZE = 10**8
 
 
 def seed_for(purpose: str, *seeds: int) -> int:
@@ -19,115 +22,111 @@ def seed_for(purpose: str, *seeds: int) -> int:
     return int(np.random.SeedSequence([PURPOSES.index(purpose), *seeds]).generate_state(1)[0])
 
 
-@dataclass(frozen=True)
-class Settings:
-    """`completed` fills in whatever is None with the best known value."""
+def _as_stored(value: Any) -> Any:
+    """An environment's argument as it will be read back, so that a resumed run finds it unchanged."""
+    if isinstance(value, RewardMachine):
+        return value
+    if isinstance(value, Path):
+        return str(value)
+    if isinstance(value, int) and abs(value) >= 2**63:
+        raise InputError(f"{value} is too large")
+    try:
+        return json.loads(json.dumps(value, default=lambda array: array.tolist(), allow_nan=False))
+    except (AttributeError, TypeError, ValueError):
+        raise InputError(f"a run stores numbers, text, lists, files and machines, not {value!r:.80}") from None
+
+
+GuideName = Annotated[str, one_of("guide", defaults.GUIDES)]
+ShapingName = Annotated[
+    str, one_of("shaping", defaults.SHAPINGS), AfterValidator(lambda name: "progress" if name == "legs" else name)
+]
+TeamSize = Annotated[int, whole_number(1, 8)]
+EnvArgs = dict[str, Annotated[Any, AfterValidator(_as_stored)]]
+
+
+class Options(Schema):
+    """What a user may choose, as `train` explains. None leaves the choice to the defaults."""
+
+    algo: str | None = None
+    steps: Count | None = None
+    guide: GuideName | None = None
+    shaping: ShapingName | None = None
+    counterfactual: bool | None = None
+    agents: TeamSize | None = None
+    env_args: EnvArgs = Field(default_factory=dict)
+    hyperparameters: dict[str, Any] = Field(default_factory=dict)
+
+
+class Settings(Schema):
+    """All that defines a run, with nothing left open. With a team, `steps` are joint steps."""
 
     env: str
-    algo: str = "dqn"
-    steps: int | None = None
-    seed: int = 0
-    guide: str | None = None
-    shaping: str | None = None
-    counterfactual: bool = False
-    agents: int | None = None
-    """None for the Gymnasium environment. With a team, `steps` are joint steps."""
-    env_args: dict[str, Any] = field(default_factory=dict)
-    hyperparameters: dict[str, Any] = field(default_factory=dict)
+    algo: str
+    steps: Count
+    seed: Seed
+    guide: GuideName
+    shaping: ShapingName
+    counterfactual: bool
+    agents: TeamSize | None
+    env_args: EnvArgs
+    hyperparameters: dict[str, Any]
 
     @property
     def needs_data(self) -> bool:
+        """Whether the guide is found from observational data."""
         return self.guide in ("linear", "branching")
 
-    def completed(self) -> Self:
-        env = full_id(self.env)
-        check_choice("algorithm", self.algo, ALGORITHMS)
-        check_count("seed", self.seed, low=0)
-        world, task = world_of(env, **self.env_args)
-        has_problem = world.problem() is not None and task is None
-        guide = self.guide
-        if guide is None:
-            guide = (
-                "none"
-                if self.algo == "lrm-dqrm"
-                else "branching"
-                if has_problem
-                else "task"
-                if task or world.tasks()
-                else "none"
-            )
-        check_choice("guide", guide, GUIDES)
-        shaping = self.shaping or {"branching": "legs", "linear": "paper" if self.algo == "dqrm" else "potential"}.get(
-            guide, "none"
-        )
-        check_choice("shaping", shaping, SHAPINGS)
-        # As they will be once stored, so that a resumed run finds them unchanged.
-        sequences = {name for name, value in self.env_args.items() if isinstance(value, tuple | np.ndarray)}
-        env_args = self.env_args | {name: np.array(self.env_args[name]).tolist() for name in sequences}
-        values = default_hyperparameters(env, self.algo, shaping)
-        steps = values.pop("steps") * (2 if self.agents else 1)
-        for name, value in self.hyperparameters.items():
-            check_choice(f"hyperparameter of {self.algo}", name, values)
-            _check_like(name, value, values[name])
-        if "learning_rate" in self.hyperparameters:  # keep the shape of the decay
-            values["final_learning_rate"] *= self.hyperparameters["learning_rate"] / values["learning_rate"]
-        steps = check_count("steps", steps if self.steps is None else self.steps, high=MAX_STEPS)
-        settings = replace(
-            self,
-            env=env,
-            env_args=env_args,
-            steps=steps,
-            guide=guide,
-            shaping=shaping,
-            hyperparameters=values | self.hyperparameters,
-        )
-        settings._check_pairing(has_problem, task is not None, world.hides_state)
-        return settings
 
-    def _check_pairing(self, has_problem: bool, machine_pays: bool, hides_state: bool) -> None:
-        algo, from_data = self.algo, self.needs_data
-        replays = self.counterfactual and algo in ("dqn", "ddqn")
-        faults = {
-            f"--guide {self.guide} needs things hidden in places, which {self.env} does not have: use --guide task": (
-                from_data and not has_problem
-            ),
-            f"--shaping {self.shaping} needs a guide": self.guide == "none" and self.shaping != "none",
-            f"--shaping {self.shaping} needs subgoals, which only --guide linear and branching have": (
-                not from_data and self.shaping in ("paper", "legs")
-            ),
-            "lrm-dqrm learns its own machine, so it takes no --guide": algo == "lrm-dqrm" and self.guide != "none",
-            f"{self.env} already shows its machine, so lrm-dqrm has nothing to learn: use dqrm or q": (
-                algo == "lrm-dqrm" and machine_pays
-            ),
-            f"{algo} needs a machine to replay steps under, so it needs a --guide": (
-                (algo == "dqrm" or (algo == "q" and self.counterfactual)) and self.guide == "none" and not machine_pays
-            ),
-            f"{algo} is on-policy, so it cannot learn from --counterfactual experience": self.counterfactual
-            and "ppo" in algo,
-            f"--counterfactual replay is wrong on {self.env}, where the machine's state says something about what "
-            "is hidden: use dqrm or q, which skip the impossible steps": replays and (hides_state or not machine_pays),
-            "--counterfactual replay cannot recompute shaped rewards: use --shaping none, or dqrm or q": (
-                replays and self.shaping != "none"
-            ),
-            "a team trains with dqn, ddqn, ppo or recurrent-ppo, and without --counterfactual: what a step would "
-            "do under another machine state depends on the teammates": (
-                self.agents is not None and (algo in ("q", "dqrm", "lrm-dqrm") or self.counterfactual)
-            ),
-        }
-        for message, applies in faults.items():
-            if applies:
-                raise InputError(message)
+class WorldFacts(NamedTuple):
+    """What the defaults and the rules need to know of an environment."""
+
+    takes_data: bool
+    """Whether a guide can be found for it from data."""
+    has_task: bool
+    machine_pays: bool
+    """Whether its task machine pays the reward, and so is already shown to the agent."""
+    hides_state: bool
 
 
-def _check_like(name: str, value: Any, default: Any) -> None:
-    if isinstance(default, list):
-        if not isinstance(value, list):
-            raise InputError(f"{name} must be a list such as {default}, not {value!r}")
-        for size in value:
-            check_count(f"each size in {name}", size, high=16_384)
-    elif isinstance(default, int):
-        check_count(name, value, low=0 if name == "learning_starts" else 1, high=MAX_SIZE)
-    elif name not in ("initial_value", "reward_scale", "search_effort"):
-        check_fraction(name, value)
-    elif not isinstance(value, int | float) or not np.isfinite(value):
-        raise InputError(f"{name} must be a number, not {value!r}")
+def _facts_of(env_id: str, env_args: dict[str, Any]) -> WorldFacts:
+    world, task = world_of(env_id, **env_args)
+    if task is not None:
+        task.check_labels(world.propositions)
+    return WorldFacts(
+        takes_data=world.problem() is not None and task is None,
+        has_task=task is not None or bool(world.tasks()),
+        machine_pays=task is not None,
+        hides_state=world.hides_state,
+    )
+
+
+def complete(env: str, options: Options, seed: int = 0) -> Settings:
+    """Fill in whatever `options` leave open with the best known value, and refuse what does not go together."""
+    env, algo = full_id(env), options.algo or "dqn"
+    world, learner = _facts_of(env, options.env_args), learner_class(algo)
+    guide = options.guide or learner.default_guide or defaults.default_guide(world)
+    shaping = options.shaping or defaults.default_shaping(guide, learner.linear_shaping)
+    tuned = defaults.tuned_settings(env, (algo, learner.family), shaping)
+    steps = tuned.pop("steps", learner.default_steps) * (2 if options.agents else 1)
+    settings = Settings(
+        env=env,
+        algo=algo,
+        steps=options.steps or steps,
+        seed=check_count("seed", seed, low=0, high=2**128),
+        guide=guide,
+        shaping=shaping,
+        counterfactual=bool(options.counterfactual),
+        agents=options.agents,
+        env_args=options.env_args,
+        hyperparameters=learner.Hyperparameters.parse(tuned).changed(options.hyperparameters).model_dump(),
+    )
+    if settings.needs_data and not world.takes_data:
+        raise InputError(f"--guide {guide} needs things hidden in places, which {env} does not have: use --guide task")
+    if guide == "task" and not world.has_task:
+        raise InputError(f"{env} has no task machine for --guide task")
+    if shaping != "none" and guide == "none":
+        raise InputError(f"--shaping {shaping} needs a guide")
+    if shaping in ("paper", "progress") and not settings.needs_data:
+        raise InputError(f"--shaping {shaping} needs subgoals, which only --guide linear and branching have")
+    learner.check(settings, world)
+    return settings

@@ -1,167 +1,135 @@
-"""Training a run, with validation and checkpoints."""
+"""`train`: starting a run, or carrying on with one."""
 
-import importlib.util
-import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
-from tqdm import tqdm
 
 import cgc_envs
 from cgc_envs.data.episodes import Episodes
+from cgc_envs.envs.registry import full_id
 from cgc_envs.errors import InputError
 from cgc_envs.files import PathLike
 from cgc_envs.guidance.guide import Guide, MachineGuide
-from cgc_sb3.runs.agent import make_learner, reading_checkpoint
-from cgc_sb3.runs.defaults import DATA_EPISODES
-from cgc_sb3.runs.evaluation import score
-from cgc_sb3.runs.folder import PROGRESS_COLUMNS, Checkpoint, RunFolder, arena_for, check_unused
-from cgc_sb3.runs.learner import Learner
-from cgc_sb3.runs.settings import Settings, seed_for
-
-VALIDATIONS = 20
-VALIDATION_EPISODES = 300
-CHECKPOINT_SECONDS = 2.0
+from cgc_sb3.runs.agent import restore_learner
+from cgc_sb3.runs.algorithms import learner_class
+from cgc_sb3.runs.checkpoint import Checkpoint
+from cgc_sb3.runs.defaults import default_data
+from cgc_sb3.runs.folder import RunFolder, check_unused, comparable, data_fields, locked
+from cgc_sb3.runs.loop import run_training
+from cgc_sb3.runs.settings import Options, Settings, complete, seed_for
 
 
 def train(
     env: str | None,
     out: PathLike,
     *,
+    algo: str | None = None,
+    steps: int | None = None,
+    seed: int | None = None,
+    guide: str | None = None,
+    shaping: str | None = None,
+    counterfactual: bool | None = None,
+    agents: int | None = None,
+    env_args: dict[str, Any] | None = None,
+    hyperparameters: dict[str, Any] | None = None,
     data: Episodes | PathLike | None = None,
     resume: bool = False,
     device: str = "cpu",
     progress_bar: bool = False,
-    **options: Any,
 ) -> Checkpoint:
-    """What `cgc train` does. `options` are the fields of `Settings`; with `resume`, those left out are the run's."""
+    """Train an agent, as `cgc train` does. Whatever is left out is the best known for that world and algorithm.
+
+    :param env: A world's ID. It may be None when resuming.
+    :param out: The run's folder, which is never overwritten.
+    :param algo: A name from `cgc list`; "dqn" by default.
+    :param steps: How long to train; for a team, in joint steps.
+    :param seed: It decides the data, the training and the validation; 0 by default.
+    :param guide: What the agent is shown: "none", "task", or a "linear" or "branching" plan from data.
+    :param shaping: "none", "potential", "paper" or "progress".
+    :param counterfactual: Also learn from each step under other machine states.
+    :param agents: Train a team of this size that shares one policy.
+    :param env_args: The world's arguments, as for `gym.make`.
+    :param hyperparameters: Changes to the algorithm's, by name.
+    :param data: The observational data for a plan, or its file. By default it is collected.
+    :param resume: Carry on with the run in `out`, if there is one. Whatever is left out is then the run's, and
+        whatever is given must agree with it, but for a larger `steps`.
+    :param device: A torch device.
+    :param progress_bar: Show one on standard error.
+    :return: The final checkpoint.
+    """
+    given = {"algo": algo, "steps": steps, "guide": guide, "shaping": shaping, "counterfactual": counterfactual}
+    given |= {"agents": agents}
+    options = Options.parse(given | {"env_args": env_args or {}, "hyperparameters": hyperparameters or {}})
     folder = RunFolder(out)
     if resume and folder.is_created:
-        with folder.locked():
-            stored = folder.settings()
-            settings, checkpoint = _resumed_settings(folder, stored, env, options), folder.checkpoint() or Checkpoint()
-            if checkpoint.finished and settings == stored:
-                return checkpoint
-            learner = make_learner(settings, arena_for(settings, folder.guide(settings)), device, checkpoint.steps)
-            if checkpoint.learner:
-                with reading_checkpoint(folder):
-                    learner.load_state(checkpoint.learner)
-            if settings != stored:
-                checkpoint.finished = False
-                folder.save(checkpoint)
-                folder.extend(settings.steps or 0)
-            return _train(folder, learner, checkpoint, progress_bar)
+        with locked(folder.path):
+            settings = _resumed_settings(folder, env, seed, options)
+            _check_same_data(folder, _given_data(settings, data))
+            return _resume(folder, settings, device, progress_bar)
 
     def check_free() -> None:
-        folder.check_only_begun() if resume else check_unused(out, "choose another folder, or carry on with --resume")
+        if resume:
+            folder.check_only_begun()
+        else:
+            check_unused(folder.path, "choose another folder, or carry on with --resume")
 
     check_free()
     if env is None:
-        raise InputError("name the environment to train on" + f": there is no run in {out} to resume" * resume)
-    settings = Settings(env, **options).completed()
-    guide = _find_guide(settings, data)
-    # Built first, so that every mistake shows before anything is written.
-    learner = make_learner(settings, arena_for(settings, guide), device)
-    check_free()
-    with folder.locked():
-        folder.create(settings, guide)
-        return _train(folder, learner, Checkpoint(), progress_bar)
+        raise InputError(f"name the environment to train on: there is no run in {out} to resume")
+    settings = complete(env, options, 0 if seed is None else seed)
+    found, data = _find_guide(settings, _given_data(settings, data))
+    learner = learner_class(settings.algo)(settings, found, device)  # every mistake shows before anything is written
+    with locked(folder.path):
+        check_free()  # another process may have got there meanwhile
+        folder.create(settings, found, data)
+        del data
+        return run_training(folder, learner, Checkpoint(), progress_bar)
 
 
-def _resumed_settings(folder: RunFolder, stored: Settings, env: str | None, options: dict[str, Any]) -> Settings:
-    merged = {name: getattr(stored, name) | options.get(name, {}) for name in ("env_args", "hyperparameters")}
-    for name in folder.record()["files"]:  # the run has its own copy, so compare contents
-        given, copy = merged["env_args"][name], Path(stored.env_args[name])
-        if (
-            not isinstance(given, str | Path)
-            or not Path(given).is_file()
-            or Path(given).read_bytes() == copy.read_bytes()
-        ):
-            merged["env_args"][name] = stored.env_args[name]
-    asked = replace(stored, env=env or stored.env, **options | merged).completed()
-    for name, value in vars(asked).items():
-        if value != getattr(stored, name) and not (name == "steps" and value > stored.steps):
-            raise InputError(
-                f"{folder.path} has {name}={getattr(stored, name)!r}, so it cannot be resumed with {value!r}"
-            )
-    return asked
+def _given_data(settings: Settings, data: Episodes | PathLike | None) -> Episodes | None:
+    if data is not None and not settings.needs_data:
+        raise InputError(f"--data is for --guide linear and branching, not for --guide {settings.guide}")
+    return data if data is None or isinstance(data, Episodes) else Episodes.load(data)
 
 
-def _find_guide(settings: Settings, data: Episodes | PathLike | None) -> Guide | None:
+def _find_guide(settings: Settings, data: Episodes | None) -> tuple[Guide | None, Episodes | None]:
+    if settings.guide == "none":
+        return None, None
     if not settings.needs_data:
-        if data is not None:
-            raise InputError(f"--data is for --guide linear and branching, not for --guide {settings.guide}")
-        return (
-            None if settings.guide == "none" else MachineGuide(cgc_envs.task_machine(settings.env, **settings.env_args))
-        )
+        return MachineGuide(cgc_envs.task_machine(settings.env, **settings.env_args)), None
     env = gym.make(settings.env, **settings.env_args)
     if data is None:
-        data = cgc_envs.collect(env, DATA_EPISODES, seed_for("data", settings.seed))
-    return cgc_envs.find_guidance(env, data, str(settings.guide))
+        data = default_data(env, seed_for("data", settings.seed))
+    return cgc_envs.find_guidance(env, data, settings.guide), data
 
 
-def _train(folder: RunFolder, learner: Learner, checkpoint: Checkpoint, progress_bar: bool) -> Checkpoint:
-    granule = learner.granule
-    units = max(1, (learner.settings.steps or 0) // granule)  # whole granules, so as to stay within the budget
-    stops = sorted({granule * -(-units * number // VALIDATIONS) for number in range(1, VALIDATIONS + 1)})
-    chunk, envs = granule * max(1, learner.chunk // granule), dict[Any, Any]()
-    episodes, save_at = [checkpoint.episodes], time.monotonic() + CHECKPOINT_SECONDS
-
-    def save() -> float:
-        began = time.monotonic()
-        checkpoint.steps, checkpoint.learner, checkpoint.episodes = learner.steps, learner.state(), np.vstack(episodes)
-        folder.save(checkpoint)
-        # A large buffer is slow to write, so save no more often than keeps that to 3% of the time.
-        return time.monotonic() + max(CHECKPOINT_SECONDS, 30 * (time.monotonic() - began))
-
-    bar = tqdm(
-        total=stops[-1], initial=learner.steps, unit="step", unit_scale=True, desc="Training", disable=not progress_bar
-    )
-    with bar, _tensorboard(folder.path) as board:
-        for stop in stops:
-            while learner.steps < stop:
-                began, steps = time.monotonic(), min(chunk, stop - learner.steps)
-                episodes.append(learner.advance(steps))
-                checkpoint.seconds += time.monotonic() - began
-                bar.update(steps)
-                if learner.steps >= stop:
-                    row = _validate(learner, checkpoint, envs)
-                    bar.set_postfix_str(f"success {row['success_rate']:.2f}, {row['mean_steps']:.0f} steps")
-                    for name in PROGRESS_COLUMNS[2:] if board else ():
-                        board.add_scalar(f"validation/{name}", row[name], learner.steps)
-                if time.monotonic() > save_at:
-                    save_at = save()
-        checkpoint.finished = True
-        save()
-    return checkpoint
+def _resumed_settings(folder: RunFolder, env: str | None, seed: int | None, options: Options) -> Settings:
+    """The run's settings, once all that was given is seen to agree with them."""
+    stored = folder.settings()
+    values = learner_class(stored.algo).Hyperparameters.parse(stored.hyperparameters | options.hyperparameters)
+    given = dict(options) | {"env": env and full_id(env), "seed": seed, "env_args": stored.env_args | options.env_args}
+    given["hyperparameters"] = values.model_dump(exclude_unset=True)
+    asked = Settings.parse(dict(stored) | {name: value for name, value in given.items() if value is not None})
+    has, extended = comparable(stored), stored.model_copy(update={"steps": max(stored.steps, asked.steps)})
+    for name, value in comparable(asked).items():
+        if name not in has:
+            raise InputError(f"{folder.path} was trained without {name}, so it cannot be resumed with it")
+        if value != has[name] and not (name == "steps" and value > stored.steps):
+            raise InputError(f"{folder.path} has {name}={has[name]!r}, so it cannot be resumed with {value!r}")
+    return extended
 
 
-def _validate(learner: Learner, checkpoint: Checkpoint, envs: dict[Any, Any]) -> dict[str, float]:
-    """Add a point to the learning curve, and keep the policy if it is the best so far."""
-    episodes = VALIDATION_EPISODES // (learner.settings.agents or 1)
-    result = score(learner, episodes, seed_for("validation", learner.settings.seed), envs)
-    checkpoint.progress = np.vstack(
-        [checkpoint.progress, np.array([learner.steps, checkpoint.seconds, *result], float)]
-    )
-    rows = [dict(zip(PROGRESS_COLUMNS, row)) for row in checkpoint.progress.tolist()]
-    # Ties go to the later policy, which has seen more of the rare cases.
-    if (
-        max(rows, key=lambda row: (row["success_rate"], row["mean_return"], -row["mean_steps"], row["step"]))
-        is rows[-1]
-    ):
-        checkpoint.best, checkpoint.best_step = learner.policy(), learner.steps
-    return rows[-1]
+def _check_same_data(folder: RunFolder, data: Episodes | None) -> None:
+    fields = {} if data is None else data_fields(data)
+    if any(getattr(folder.record, name) not in (None, value) for name, value in fields.items()):
+        raise InputError(f"{folder.path} found its guide from other data, so it cannot be resumed with this --data")
 
 
-@contextmanager
-def _tensorboard(path: Path) -> Iterator[Any]:
-    if importlib.util.find_spec("tensorboard") is None:
-        yield None
-        return
-    with closing(importlib.import_module("tensorboard.summary").Writer(str(path / "tensorboard"))) as writer:
-        yield writer
+def _resume(folder: RunFolder, settings: Settings, device: str, progress_bar: bool) -> Checkpoint:
+    checkpoint = folder.checkpoint() or Checkpoint()
+    learner = restore_learner(folder, settings, checkpoint, device=device)
+    if checkpoint.finished and settings == folder.settings():
+        return checkpoint
+    if learner.has_memory and folder.was_trained_in_legs(checkpoint):
+        checkpoint.best, checkpoint.best_step = {}, 0  # it was the best only with its memory cleared at subgoals
+    return run_training(folder, learner, checkpoint, progress_bar)

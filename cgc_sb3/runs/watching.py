@@ -11,7 +11,8 @@ from cgc_envs.errors import InputError, check_count
 from cgc_envs.files import PathLike
 from cgc_envs.lookup import find_attribute, narrate
 from cgc_envs.render.display import FRAMES_PER_SECOND
-from cgc_sb3.runs.agent import Actor, load_best
+from cgc_sb3.runs.agent import load_policy
+from cgc_sb3.runs.defaults import default_data
 from cgc_sb3.runs.evaluation import play
 from cgc_sb3.runs.settings import seed_for
 
@@ -19,21 +20,19 @@ PAUSE_FRAMES = 8
 
 
 def episode_frames(
-    run: PathLike, episodes: int, seed: int, max_steps: int, report: Callable[[str], object]
+    run: PathLike, episodes: int, seed: int, max_steps: int, report: Callable[[str], object], last: bool = False
 ) -> Iterator[Array]:
-    """Frames of greedy episodes, each cut off after `max_steps`."""
-    learner, _ = load_best(run)
+    """Frames of greedy episodes, each cut off after `max_steps`. `report` gets a line on each."""
+    actor = load_policy(run, last).actor
     for episode in range(check_count("episodes", episodes)):
-        actor = Actor(learner)
-        with closing(actor.arena.batch(1, "rgb_array")) as env:
-            for lengths, returns, successes in play(env, actor, seed_for("evaluation", seed, episode)):  # noqa: B007
+        with closing(actor.stack.batch(1, "rgb_array")) as env:
+            for totals in play(env, actor, seed_for("evaluation", seed, episode)):
                 yield (frame := env.render()[0])
-                if lengths[0] >= max_steps:
+                if totals.lengths[0] >= max_steps:
                     break
         yield from [frame] * PAUSE_FRAMES
-        report(
-            f"Episode {episode + 1}: {lengths[0]:.0f} steps, return {returns[0]:g}" + ", success" * bool(successes[0])
-        )
+        outcome = ", success" if totals.successes[0] else ""
+        report(f"Episode {episode + 1}: {totals.lengths[0]:.0f} steps, return {totals.returns[0]:g}{outcome}")
 
 
 def open_window(title: str, advice: str) -> Any:
@@ -61,7 +60,7 @@ def play_by_hand(env_id: str, env_args: dict[str, Any], seed: int | None, report
     find_attribute(env, "displays")[0].reveals = False
     with closing(open_window(f"{env_id}: arrow keys to move, Esc to leave", "")) as window:
         if find_attribute(env, "problem") is not None:
-            narrate(env, cgc_envs.find_guidance(env, cgc_envs.collect(make(env_id, **env_args), seed=0)))
+            narrate(env, cgc_envs.find_guidance(env, default_data(make(env_id, **env_args), 0)))
         env.reset(seed=seed)
         steps, total, over = 0, 0.0, False
         while True:

@@ -6,7 +6,7 @@ from typing import Any
 from cgc_envs.envs.team_batch import TeamBatch
 from cgc_envs.errors import InputError, check_count
 from cgc_envs.guidance.guide import Guide
-from cgc_sb3.env_stack import EnvStack
+from cgc_sb3.env_stack import EnvStack, has_machine
 from cgc_sb3.vec_env.batch import BatchVecEnv
 
 
@@ -21,21 +21,33 @@ def make_vec_env(
     render_mode: str | None = None,
     **env_args: Any,
 ) -> BatchVecEnv:
-    """A world as an SB3 `VecEnv` that carries the guide's machine and its shaping, `potential` by default.
+    """A world as an SB3 `VecEnv` that shows the agent a guide, and shapes the reward by it.
 
-    Give it the learner's `gamma`. With `n_agents` it holds `n_envs` teams, and has a row for each agent.
+    :param id: The world's ID.
+    :param n_envs: How many worlds to step together.
+    :param guide: From `find_guidance`.
+    :param shaping: A mode of `GuidedShaping`, or "none". With a guide the default is "potential".
+    :param gamma: The learner's discount, which "potential" and "paper" shaping need.
+    :param n_agents: Put a team of this size in each world. The `VecEnv` then has a row for each agent.
+    :param seed: The seed of the first reset.
+    :param render_mode: As for `gym.make`.
+    :param env_args: The world's arguments, as for `gym.make`.
     """
     shaping = shaping or ("potential" if guide else "none")
     if guide is None and shaping != "none":
         raise InputError(f"{shaping} shaping needs a guide")
-    env = BatchVecEnv(
-        EnvStack(id, env_args, guide, shaping, gamma, n_agents).batch(check_count("n_envs", n_envs), render_mode)
-    )
+    # Any learner may get this environment, so it carries the machine wherever there is one.
+    stack = EnvStack(id, env_args, guide, shaping, gamma, n_agents, guide is not None and has_machine(guide))
+    env = BatchVecEnv(stack.batch(check_count("n_envs", n_envs), render_mode))
     if seed is not None:
         env.seed(seed)
     return env
 
 
 def team_vec_env(make_team: Callable[[], Any], n_teams: int = 8) -> BatchVecEnv:
-    """Any PettingZoo parallel environment as an SB3 `VecEnv`, so that its agents share one policy."""
+    """Any PettingZoo parallel environment as an SB3 `VecEnv`, so that its agents share one policy.
+
+    :param make_team: A function that makes one parallel environment.
+    :param n_teams: How many to step together. The `VecEnv` has a row for each agent of each.
+    """
     return BatchVecEnv(TeamBatch([make_team() for _ in range(check_count("n_teams", n_teams))]))

@@ -12,9 +12,8 @@ from timing import compare, per_second, rates, report, timed
 import cgc_envs
 from cgc_envs.wrappers import Labels, RewardMachineTask
 from cgc_sb3 import CounterfactualReplayBuffer, DoubleDQN, QLearning
-from cgc_sb3.runs.agent import make_learner
-from cgc_sb3.runs.folder import arena_for
-from cgc_sb3.runs.settings import Settings
+from cgc_sb3.runs.algorithms import learner_class
+from cgc_sb3.runs.settings import Options, complete
 
 
 def tabular():
@@ -89,8 +88,8 @@ def training():
     world = gym.make("cgc/LockedDoors-v0")
     guide = cgc_envs.find_guidance(world, cgc_envs.collect(world, 1500, seed=0))
     for algo in ("dqn", "ddqn", "dqrm", "ppo", "recurrent-ppo", "q"):
-        settings = Settings("cgc/LockedDoors-v0", algo).completed()
-        learner, in_env = make_learner(settings, arena_for(settings, guide)), [0.0]
+        settings = complete("cgc/LockedDoors-v0", Options(algo=algo))
+        learner, in_env = learner_class(algo)(settings, guide), [0.0]
         learner.advance(20_480)
         if algo != "q":
             learner.model.env.step = clocked(learner.model.env.step, in_env)

@@ -1,24 +1,27 @@
-"""LRM-DQRM: DQRM on a machine that is learned from random traces, and learned again when it is surprised."""
+"""DQRM on a machine that it learns from random traces, and again when it is surprised."""
 
 import itertools
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any
 
 import gymnasium as gym
 import numpy as np
+from pydantic import Field
 
 from cgc_envs.arrays import Array
 from cgc_envs.collecting import collect_steps
-from cgc_envs.guidance.guide import MachineGuide
+from cgc_envs.errors import InputError
+from cgc_envs.guidance.guide import Guide, MachineGuide
 from cgc_envs.machines import learning
 from cgc_envs.machines.definition import Definition
 from cgc_envs.machines.machine import RewardMachine
 from cgc_envs.machines.table import MachineTable
 from cgc_envs.machines.traces import Traces
-from cgc_sb3.env_stack import EnvStack
-from cgc_sb3.runs.deep_learner import DeepLearner
-from cgc_sb3.runs.folder import LEARNED_MACHINE, under_prefix, with_prefix
-from cgc_sb3.runs.settings import Settings, seed_for
+from cgc_sb3.agents.dqrm import DQRM
+from cgc_sb3.runs.algorithms.dqn import DqnLearner
+from cgc_sb3.runs.checkpoint import LEARNED_MACHINE, under_prefix, with_prefix
+from cgc_sb3.runs.schema import whole_number
+from cgc_sb3.runs.settings import Settings, WorldFacts, seed_for
 
 RELEARN_EVERY = 100_000
 RELEARN_EFFORT = 0.15
@@ -26,10 +29,28 @@ WORTH_A_RESTART = 0.01
 """A new machine must lower the score by this share. Smaller gains fit noise, and would cost the whole policy."""
 
 
-class LrmLearner(DeepLearner):
-    def __init__(self, settings: Settings, arena: EnvStack, device: str = "cpu", resumed_at: int = 0) -> None:
+class LrmLearner(DqnLearner):
+    class Hyperparameters(DqnLearner.Hyperparameters):
+        max_states: Annotated[int, whole_number(1, learning.MAX_STATES)] = 10
+        trace_steps: Annotated[int, whole_number(1, 10**8)] = 200_000
+        search_effort: Annotated[float, Field(gt=0, le=1000)] = 1.0
+
+    model_class = DQRM
+    own_hyperparameters = (*DqnLearner.own_hyperparameters, "max_states", "trace_steps", "search_effort")
+    default_guide = "none"
+    needs_machine = True
+
+    @classmethod
+    def check(cls, settings: Settings, world: WorldFacts) -> None:
+        super().check(settings, world)
+        if settings.guide != "none":
+            raise InputError("lrm-dqrm learns its own machine, so it takes no --guide")
+        if world.machine_pays:
+            raise InputError(f"{settings.env} shows its machine, so lrm-dqrm has nothing to learn: use dqrm or q")
+
+    def __init__(self, settings: Settings, guide: Guide | None, device: str = "cpu", steps: int = 0) -> None:
         self._machine = RewardMachine(Definition("u0"))
-        super().__init__(settings, replace(arena, guide=MachineGuide(self._machine)), device, resumed_at)
+        super().__init__(settings, MachineGuide(self._machine), device, steps)
         self._propositions = self.model.env.get_attr("propositions", 0)[0]
         self._traces, self._delta = Traces(), np.zeros((0, 0), np.int64)
         self._expected: set[tuple[int, int, int]] = set()
@@ -38,26 +59,23 @@ class LrmLearner(DeepLearner):
 
     def _use(self, machine: RewardMachine) -> None:
         """Start afresh with this machine."""
-        self._machine, self.arena = machine, replace(self.arena, guide=MachineGuide(machine))
-        self._build()
+        self._machine, self.stack = machine, replace(self.stack, guide=MachineGuide(machine))
+        self.build()
         self._open_traces: list[list[int]] = [[] for _ in range(self.model.n_envs)]
         self._surprised = [False] * self.model.n_envs
 
     def advance(self, steps: int) -> Array:
         if not self._traces.sequences:
-            env, wanted = (
-                gym.make(self.settings.env, **self.settings.env_args),
-                self.settings.hyperparameters["trace_steps"],
-            )
-            self._traces = learning.traces_of(*collect_steps(env, wanted, seed_for("data", self.settings.seed)))
+            env, seed = gym.make(self.settings.env, **self.settings.env_args), seed_for("data", self.settings.seed)
+            self._traces = learning.traces_of(*collect_steps(env, self.values.trace_steps, seed))
         if self.steps >= self._next_search and len(self._traces.sequences) > self._searched:
             self._search()
         return super().advance(steps)
 
     def _search(self) -> None:
-        values, traces, first = self.settings.hyperparameters, self._traces, not self._delta.size
-        effort = values["search_effort"] * (1 if first else RELEARN_EFFORT)
-        found = learning.search(traces, values["max_states"], self.seed + self.steps, effort, self._delta)
+        traces, first = self._traces, not self._delta.size
+        effort = self.values.search_effort * (1 if first else RELEARN_EFFORT)
+        found = learning.search(traces, self.values.max_states, self.seed + self.steps, effort, self._delta)
         if first or found.score < (1 - WORTH_A_RESTART) * learning.score_machine(traces, self._machine):
             self._delta = found.delta
             self._use(found.machine)
@@ -66,10 +84,8 @@ class LrmLearner(DeepLearner):
 
     def _note_expected(self) -> None:
         """The sets N(u, l), as triples of u, l and a label set that may follow."""
-        table, masks = (
-            MachineTable(self._machine, self._propositions),
-            list(map(self._propositions.mask, self._traces.numbers)),
-        )
+        table = MachineTable(self._machine, self._propositions)
+        masks = list(map(self._propositions.mask, self._traces.numbers))
         self._expected = set()
         for sequence in self._traces.sequences:
             state = table.initial
@@ -118,3 +134,6 @@ class LrmLearner(DeepLearner):
         traces.rewards, self._delta = np.split(own["rewards"], cuts), own["delta"]
         self._searched, self._next_search = own["search"].tolist()
         self._note_expected()
+
+
+LEARNER = LrmLearner

@@ -1,0 +1,58 @@
+"""Tabular Q-learning."""
+
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from cgc_envs.arrays import Array
+from cgc_envs.errors import InputError
+from cgc_envs.guidance.guide import Guide
+from cgc_sb3.agents.tabular import QLearning
+from cgc_sb3.runs.learner import Learner, check_has_machine
+from cgc_sb3.runs.schema import Fraction
+from cgc_sb3.runs.settings import Settings, WorldFacts
+
+
+class TabularLearner(Learner):
+    class Hyperparameters(Learner.Hyperparameters):
+        learning_rate: Fraction = 0.5
+        final_learning_rate: Fraction = 0.5
+        epsilon: Fraction = 0.1
+        initial_value: Annotated[float, Field(ge=-1e9, le=1e9)] = 2.0
+
+    default_steps = 300_000
+    needs_machine = True  # the compiled loop steps a machine's table
+    steps_between_saves = 50_000
+
+    @classmethod
+    def check(cls, settings: Settings, world: WorldFacts) -> None:
+        super().check(settings, world)
+        if settings.counterfactual:
+            check_has_machine(settings, world)
+
+    def __init__(self, settings: Settings, guide: Guide | None, device: str = "cpu", steps: int = 0) -> None:
+        super().__init__(settings, guide, device, steps)
+        if device not in ("cpu", "auto"):
+            raise InputError(f"the device {device!r} cannot be used: a table is kept on the CPU")
+        arguments = self.values.model_dump(exclude={"final_learning_rate"})
+        self.agent = QLearning(self.stack.single(), counterfactual=settings.counterfactual, seed=self.seed, **arguments)
+        self.agent.num_timesteps = steps
+
+    def advance(self, steps: int) -> Array:
+        self.agent.learning_rate, self.agent.episodes = self.learning_rate, self.agent.episodes[:0]
+        self.steps = self.agent.learn(steps).num_timesteps
+        return self.agent.episodes
+
+    def predict(self, obs: Array, memory: Any, starts: Array) -> tuple[Array, Any]:
+        return self.agent.predict(obs)
+
+    def policy(self) -> dict[str, Array]:
+        return self.agent.table.to_arrays()
+
+    def load_policy(self, arrays: dict[str, Array]) -> None:
+        if len(arrays["values"]) and arrays["observations"].shape[1:] != self.agent.env.observation_space.shape:
+            raise ValueError("its observations have another shape")
+        self.agent.table.restore(arrays)
+
+
+LEARNER = TabularLearner

@@ -1,0 +1,96 @@
+"""The training loop: learning, with pauses to validate and to save."""
+
+import importlib.util
+import math
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from cgc_sb3.runs.agent import Actor
+from cgc_sb3.runs.checkpoint import PROGRESS_COLUMNS, Checkpoint
+from cgc_sb3.runs.evaluation import Score, score
+from cgc_sb3.runs.folder import RunFolder
+from cgc_sb3.runs.learner import Learner
+from cgc_sb3.runs.settings import seed_for
+
+VALIDATIONS = 20
+VALIDATION_EPISODES = 300
+TRIAL_EPISODES = 16
+CHECKPOINT_SECONDS = 2.0
+
+
+def run_training(folder: RunFolder, learner: Learner, checkpoint: Checkpoint, progress_bar: bool) -> Checkpoint:
+    """Train from the checkpoint to the end of the run, and keep the checkpoint and the folder up to date."""
+    multiple = learner.step_multiple
+    updates = max(1, learner.settings.steps // multiple)  # rounded down, so as to stay within the budget
+    stops = sorted({multiple * math.ceil(updates * number / VALIDATIONS) for number in range(1, VALIDATIONS + 1)})
+    stretch, envs = multiple * max(1, learner.steps_between_saves // multiple), dict[Any, Any]()
+
+    def save() -> float:
+        began = time.monotonic()
+        checkpoint.steps, checkpoint.learner = learner.steps, learner.state()
+        checkpoint.finished = learner.steps >= stops[-1]
+        folder.save(checkpoint, learner.settings)
+        # A large buffer is slow to write, so save no more often than keeps that to 3% of the time.
+        return time.monotonic() + max(CHECKPOINT_SECONDS, 30 * (time.monotonic() - began))
+
+    folder.rewind_log(checkpoint)
+    # A longer budget is stored at once, so that it outlives a kill.
+    save_at = save() if learner.settings != folder.settings() and learner.steps else 0.0
+    save_at = max(save_at, time.monotonic() + CHECKPOINT_SECONDS)
+    bar = tqdm(desc="Training", total=stops[-1], initial=learner.steps, unit_scale=True, disable=not progress_bar)
+    with bar, _tensorboard(folder.path) as board:
+        for stop in stops:
+            while learner.steps < stop:
+                began, steps = time.monotonic(), min(stretch, stop - learner.steps)
+                episodes = learner.advance(steps)
+                checkpoint.seconds += time.monotonic() - began
+                folder.log.append(episodes)
+                bar.update(steps)
+                if learner.steps >= stop:
+                    row = _validate(learner, checkpoint, envs)
+                    bar.set_postfix_str(f"success {row['success_rate']:.2f}, {row['mean_steps']:.0f} steps")
+                    for name in Score._fields if board else ():
+                        board.add_scalar(f"validation/{name}", row[name], learner.steps)
+                if time.monotonic() > save_at:
+                    save_at = save()
+        save()
+    return checkpoint
+
+
+def _validate(learner: Learner, checkpoint: Checkpoint, envs: dict[Any, Any]) -> dict[str, float]:
+    """Add a point to the learning curve, and keep the policy if it is the best so far."""
+    actor, seed = Actor(learner), seed_for("validation", learner.settings.seed)
+    rows = [dict(zip(PROGRESS_COLUMNS, row)) for row in checkpoint.progress.tolist()]
+    team_size, result = learner.settings.agents or 1, None
+    # Failures are the longest episodes, so a policy that has not been succeeding first gets a short trial.
+    if not rows or rows[-1]["success_rate"] == 0:
+        result = score(actor, math.ceil(TRIAL_EPISODES / team_size), seed, envs)
+    if result is None or result.success_rate > 0:
+        result = score(actor, math.ceil(VALIDATION_EPISODES / team_size), seed, envs)
+    checkpoint.progress = np.vstack(
+        [checkpoint.progress, np.array([learner.steps, checkpoint.seconds, *result], float)]
+    )
+    latest = dict(zip(PROGRESS_COLUMNS, checkpoint.progress[-1].tolist()))
+    # Ties go to the later policy, which has seen more of the rare cases.
+    if all(_merit(latest) >= _merit(row) for row in rows if row["step"] == checkpoint.best_step):
+        checkpoint.best, checkpoint.best_step = learner.policy(), learner.steps
+    return latest
+
+
+def _merit(row: dict[str, float]) -> tuple[float, ...]:
+    return row["success_rate"], row["mean_return"], -row["mean_steps"]
+
+
+@contextmanager
+def _tensorboard(path: Path) -> Iterator[Any]:
+    if importlib.util.find_spec("tensorboard") is None:
+        yield None
+        return
+    with closing(importlib.import_module("tensorboard.summary").Writer(str(path / "tensorboard"))) as writer:
+        yield writer

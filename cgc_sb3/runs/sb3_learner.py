@@ -1,0 +1,124 @@
+"""Any SB3 algorithm as a learner, with checkpoints that hold only plain arrays."""
+
+import sys
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+import torch as th
+from gymnasium import spaces
+from pydantic import Field
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import Logger
+
+from cgc_envs.arrays import Array
+from cgc_envs.errors import InputError
+from cgc_envs.guidance.guide import Guide
+from cgc_sb3.agents.networks import CounterExtractor
+from cgc_sb3.runs.checkpoint import under_prefix, with_prefix
+from cgc_sb3.runs.learner import Learner
+from cgc_sb3.runs.schema import ONE_OR_MORE, Size, whole_number
+from cgc_sb3.runs.settings import Settings
+from cgc_sb3.vec_env import BatchVecEnv
+
+Width = Annotated[int, whole_number(1, 16_384)]
+Layers = Annotated[list[Width], ONE_OR_MORE, Field(max_length=32)]
+
+
+class _Hook(BaseCallback):
+    def __init__(self, learner: "Sb3Learner", total_timesteps: int) -> None:
+        super().__init__()
+        self.learner, self.total_timesteps = learner, total_timesteps
+
+    def _on_training_start(self) -> None:
+        self.model._total_timesteps = self.total_timesteps  # exploration decays over the run, not over one call
+
+    def _on_step(self) -> bool:
+        self.learner.on_step(self.locals["rewards"], self.locals["dones"], self.locals["infos"])
+        return True
+
+
+class Sb3Learner(Learner):
+    """Trains `model_class`, and hands it every hyperparameter but those in `own_hyperparameters`."""
+
+    class Hyperparameters(Learner.Hyperparameters):
+        n_envs: Size = 16
+        net_arch: Layers = [64, 64]
+
+    model_class: ClassVar[Any]
+    policy_class: ClassVar[Any] = "MlpPolicy"
+    own_hyperparameters: ClassVar[tuple[str, ...]] = ("n_envs", "net_arch", "learning_rate", "final_learning_rate")
+
+    def __init__(self, settings: Settings, guide: Guide | None, device: str = "cpu", steps: int = 0) -> None:
+        super().__init__(settings, guide, device, steps)
+        try:
+            th.zeros(1, device=None if device == "auto" else device).item()
+        except (RuntimeError, AssertionError, ImportError) as error:
+            raise InputError(f"the device {device!r} cannot be used: {str(error).splitlines()[0]:.200}") from None
+        if device == "cpu":
+            th.set_num_threads(1)  # small networks train several times faster so
+        self.team_size = settings.agents or 1
+        self.n_worlds = max(1, self.values.n_envs // self.team_size)
+        self.step_multiple = self.n_worlds * self.steps_between_updates()
+        self._episodes: list[tuple[float, ...]] = []
+        self.build()
+
+    def steps_between_updates(self) -> int:
+        """The steps that each world takes before the model learns from them."""
+        return 1
+
+    def model_arguments(self) -> dict[str, Any]:
+        """The keyword arguments of `model_class`."""
+        return self.values.model_dump(exclude=set(self.own_hyperparameters)) | {
+            "learning_rate": lambda _: self.learning_rate,
+            "policy_kwargs": {"net_arch": self.values.net_arch},
+        }
+
+    def build(self) -> None:
+        """Make a fresh model on fresh environments."""
+        env, arguments = BatchVecEnv(self.stack.batch(self.n_worlds)), self.model_arguments()
+        if isinstance(env.observation_space, spaces.Box):
+            arguments["policy_kwargs"]["features_extractor_class"] = CounterExtractor
+        self.model = self.model_class(self.policy_class, env, device=self.device, seed=self.seed, **arguments)
+        self.model.set_logger(Logger(None, []))
+
+    def on_step(self, rewards: Array, dones: Array, infos: list[dict[str, Any]]) -> None:
+        """Called after each step of the environments, before the model sees it."""
+        self.steps += self.n_worlds
+        for row in dones.nonzero()[0].tolist():
+            if row % self.team_size == 0 and (episode := infos[row].get("episode")):
+                self._episodes.append((self.steps, episode["l"], episode["r"], infos[row].get("is_success", False)))
+
+    def advance(self, steps: int) -> Array:
+        self._episodes, remaining = [], max(self.settings.steps - self.steps, steps)
+        hook = _Hook(self, self.model.num_timesteps + remaining * self.team_size)
+        self.model.learn(steps * self.team_size, hook, log_interval=sys.maxsize, reset_num_timesteps=False)
+        return np.array(self._episodes, float).reshape(-1, 4)
+
+    def predict(self, obs: Array, memory: Any, starts: Array) -> tuple[Array, Any]:
+        actions, memory = self.model.predict(obs, memory, starts, deterministic=True)
+        return actions, memory
+
+    def policy(self) -> dict[str, Array]:
+        return _to_arrays(self.model.policy.state_dict())
+
+    def load_policy(self, arrays: dict[str, Array]) -> None:
+        self.model.policy.load_state_dict({name: th.from_numpy(array) for name, array in arrays.items()})
+
+    def state(self) -> dict[str, Array]:
+        arrays = with_prefix("policy", self.policy())
+        for number, moments in self.model.policy.optimizer.state_dict()["state"].items():
+            arrays |= with_prefix(f"optimizer/{number}", _to_arrays(moments))
+        return arrays | {"timesteps": np.array(self.model.num_timesteps)}
+
+    def load_state(self, arrays: dict[str, Array]) -> None:
+        self.load_policy(under_prefix("policy", arrays))
+        self.model.num_timesteps = int(arrays["timesteps"])
+        optimizer, moments = self.model.policy.optimizer, dict[int, dict[str, th.Tensor]]()
+        for path, array in under_prefix("optimizer", arrays).items():
+            number, name = path.split("/")
+            moments.setdefault(int(number), {})[name] = th.tensor(array)
+        optimizer.load_state_dict({**optimizer.state_dict(), "state": moments})
+
+
+def _to_arrays(tensors: dict[str, th.Tensor]) -> dict[str, Array]:
+    return {name: tensor.cpu().numpy().copy() for name, tensor in tensors.items()}
