@@ -63,8 +63,9 @@ class EnvStack:
             )
         return self._wrap(gym.make_vec(full_id(self.env_id), size, autoreset_mode=autoreset_mode, **arguments))
 
-    @property
+    @cached_property
     def _world_args(self) -> dict[str, Any]:
+        world_of(self.env_id, **self.env_args)  # it refuses the arguments by which `gym.make` would import a module
         # The task goes on as a wrapper, whose infos are what counterfactual replay reads.
         return {**self.env_args, "task": None}
 

@@ -89,7 +89,7 @@ def show(file: Path, target: Path | None, out: Path | None, dialect: str | None,
 @options.force
 def convert(file: Path, target: Path | None, out: Path | None, dialect: str | None, force: bool) -> None:
     """Rewrite a machine of any dialect in our format."""
-    loaded, out = _load(file, dialect), _one_output(target, out)
+    out, loaded = _one_output(target, out), _load(file, dialect)
     if out is None:
         return click.echo(loaded.to_text(), nl=False)
     with options.output(out, force) as written:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator
 
 from cgc_envs.envs.registry import full_id, world_of
 from cgc_envs.errors import InputError, check_count
@@ -53,8 +53,8 @@ class Options(Schema):
     shaping: ShapingName | None = None
     counterfactual: bool | None = None
     agents: TeamSize | None = None
-    env_args: EnvArgs = Field(default_factory=dict)
-    hyperparameters: dict[str, Any] = Field(default_factory=dict)
+    env_args: EnvArgs = {}
+    hyperparameters: dict[str, Any] = {}
 
 
 class Settings(Schema):

@@ -1,7 +1,11 @@
 import json
+import subprocess
+import sys
 
+import imageio_ffmpeg
 import pytest
 
+import cgc_envs
 from cgc_envs import Episodes, RewardMachine
 
 
@@ -38,6 +42,9 @@ def test_from_data_to_a_watched_run(cgc, tmp_path):
     assert as_json(cgc, "collect TaxiAirports-v0 --policy run --episodes 500 --out expert.npz")["steps"] < 5000
     assert Episodes.load("expert.npz").observations[""].shape[1] == 4
     assert cgc("watch", "run", "--video", "a.mp4")[0] == cgc("watch", "run")[0] == cgc("plot", "run")[0] == 0
+    assert cgc("plot", "run", "--out", "x.pdf")[0] == 0 and (tmp_path / "x.pdf").read_bytes().startswith(b"%PDF")
+    assert as_json(cgc, "eval run --episodes 5 --last")["policy"] == "last"
+    assert imageio_ffmpeg.count_frames_and_secs("a.mp4")[0] > 8
     assert all((tmp_path / name).exists() for name in ("p.png", "a.mp4", "run/plot.svg", "run/plot.csv"))
 
 
@@ -73,6 +80,29 @@ def test_machine_commands(cgc, write, tmp_path):
         ("train Office-v0 --set gama=0.5", "did you mean 'gamma'"),
         ("train Office-v0 --device gpu", "device 'gpu'"),
         ("train TaxiAirports-v0 --agents 9", "from 1 to 8"),
+        ("train Office-v0 --algo q --device gpu", "device 'gpu'"),
+        ("train Office-v0 --algo dqm", "did you mean 'dqrm'"),
+        ("train Office-v0 --set gamma=0.5 --set gamma=0.6", "given twice"),
+        ("train Office-v0 --set buffer_size=1e9 --steps 1000000000", "memory"),
+        ("train Office-v0 --set net_arch=wide", "net_arch must be a whole number"),
+        ("train Office-v0 --set batch_size=true", "batch_size must be a whole number"),
+        ("train Office-v0 --algo ppo --set n_steps=1 --set n_envs=1", "at least 2"),
+        ("train Office-v0 --algo ppo --set reward_scale=1e300", "reward_scale must be less"),
+        ("train Office-v0 --algo q --set initial_value=nan", "initial_value must be a finite"),
+        ("train Cookie-v0 --algo lrm-dqrm --set search_effort=0", "search_effort must be greater"),
+        ("train Office-v0 --seed 12345678901234567890123", "--seed"),
+        ("train Office-v0 --env-arg max_episode_steps=12345678901234567890123", "too large"),
+        ("train Office-v0 --data mine.csv", "--data is for"),
+        ("collect Office-v0 --out a.npz --epsilon 0.5", "--epsilon has no effect"),
+        ("solve Office-v0 --env-arg max_episode_steps=5", "no effect"),
+        ("findse TaxiAirports-v0 --out a.rm --picture a.bmp", "a.bmp: the name must end in"),
+        ("machine learn --data mine.csv --env-arg slip=0", "--env-arg has no effect"),
+        ("machine learn mine.csv --steps 5", "--steps has no effect"),
+        ("machine learn Cookie-v0 --data mine.csv", "either"),
+        ("machine convert mine.csv b.rm --out c.rm", "one machine and one output"),
+        ("reproduce office --scheduler 127.0.0.1:1 --jobs 2", "--jobs has no effect"),
+        ("reproduce office --out .", "already exists"),
+        ("plot . --out a.jpg", "a figure is drawn as"),
         ("demo --out .", "already exists"),
         ("eval nowhere", "no such folder"),
         ("plot .", "holds no runs"),
@@ -84,3 +114,31 @@ def test_a_mistake_gets_its_cause_and_status_2_and_writes_nothing(cgc, write, tm
     status, out, err = cgc(*line.split())
     assert (status, out) == (2, "") and message in err
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("mine.csv", "precious")]
+
+
+def test_the_slower_of_two_commands_leaves_the_others_file(cgc, write, tmp_path, monkeypatch):
+    def collect_while_another_finishes(*arguments, collect=cgc_envs.collect, **keywords):
+        write("data.npz", "the other's")
+        return collect(*arguments, **keywords)
+
+    monkeypatch.setattr(cgc_envs, "collect", collect_while_another_finishes)
+    status, _, err = cgc("collect", "TaxiAirports-v0", "--episodes", 5, "--out", "data.npz")
+    assert status == 2 and "data.npz" in err
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("data.npz", "the other's")]
+
+
+@pytest.mark.parametrize("name", ["v.mp4", "v.gif"])
+def test_a_video_on_a_full_disk_is_an_error_and_leaves_no_file(name, tmp_path):
+    code = (
+        "import resource, numpy; from cgc_envs.render.video import write_video;"
+        "resource.setrlimit(resource.RLIMIT_CORE, (0, 0)); resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096));"
+        f"write_video({name!r}, numpy.random.default_rng(0).integers(255, size=(9, 64, 64, 3), dtype='uint8'))"
+    )
+    assert b"OSError" in subprocess.run([sys.executable, "-c", code], capture_output=True).stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_help_loads_nothing_heavy():
+    code = "import sys, cgc_sb3.cli as c; c.main(['train', '--help']); print(*sys.modules)"
+    out = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert "recurrent-" in out and not {"torch", "numba", "pydantic", "numpy"} & set(out.split())

@@ -2,18 +2,25 @@ import csv
 import json
 import os
 import signal
+import subprocess
+import sys
 import threading
 import time
+from unittest import mock
 
 import numpy as np
+import psutil
 import pytest
 from distributed import LocalCluster
 from joblib.externals.loky import reusable_executor
 
 from cgc_envs import InputError
+from cgc_sb3 import train
 from cgc_sb3.experiments.curves import summarise_seeds
 from cgc_sb3.experiments.grid import load_experiment, paper_names
 from cgc_sb3.experiments.sweep import run_sweep
+from cgc_sb3.runs import defaults
+from cgc_sb3.runs.folder import RunFolder
 
 GRID = """
 worlds = ["Office-v0"]
@@ -69,12 +76,16 @@ def test_serial_joblib_and_dask_agree_even_when_a_worker_is_killed(grid, tmp_pat
 
 
 def test_a_failed_run_loses_no_other_and_a_restart_skips_the_finished(grid, tmp_path, cgc, write):
-    write("task.rm", "initial s\naccepting z\ns -> z : male; reward 1")
+    def fail_on_own_task(env, env_args, **options):
+        if env_args:
+            raise InputError("out of luck")
+        return train(env, env_args=env_args, **options)
+
     command = "reproduce", grid, "--out", tmp_path / "out", "--jobs", 1, "--seeds", 2, "--json"
-    status, out, err = cgc(*command)
-    assert status == 1 and len(json.loads(out)["failed"]) == 2 and "did you mean 'mail'" in err
+    with mock.patch("cgc_sb3.experiments.job.train", fail_on_own_task):
+        status, out, err = cgc(*command)
+    assert status == 1 and len(json.loads(out)["failed"]) == 2 and "out of luck" in err
     written = {path: path.stat().st_mtime_ns for path in (tmp_path / "out").rglob("result.json")}
-    write("task.rm", "initial s\naccepting z\ns -> z : mail; reward 1")
     assert cgc(*command)[0] == 0 and len(written) == 2
     assert written == {path: path.stat().st_mtime_ns for path in written}
     with (tmp_path / "out" / "curves.csv").open() as file:
@@ -102,8 +113,79 @@ def test_the_papers_experiments_are_valid(name):
         ("seeds", "seed", "did you mean 'seeds'"),
         ('["q"', '["q", "q"', "listed twice"),
         ('["q"', '["dqnn"', "did you mean 'dqn'"),
+        ("counterfactual = true", 'counterfactual = "false"', "counterfactual must be a valid boolean"),
+        ("counterfactual = true", 'agents = "2"', "agents must be a whole number from 1 to 8, not '2'"),
+        ("seeds = 3", "quick = { step = 1 }", "quick: unknown key 'step'; did you mean 'steps'"),
+        ("seeds = 3", "quick = { hyperparameters = { gama = 1 } }", "did you mean 'gamma'"),
+        ("seeds = 3", "logger = { epsilom = 1 }", "did you mean 'epsilon'"),
+        ("seeds = 3", "logger = { hyperparameters = { gama = 1 } }", "did you mean 'gamma'"),
+        ("seeds = 3", 'logger = {}\ndata = "task.rm"', "give one"),
+        ("seeds = 3", 'data = "task.rm"', "no method uses"),
+        ("seeds = 3", "seeds = []", "at least one"),
+        ("seeds = 3", "seeds = 12345678901234567890123", "seeds must be a whole number"),
+        ("seeds = 3", 'eval_policy = "lats"', "did you mean 'last'"),
+        ("seeds = 3", "env_args = { max_episode_steps = 2027-01-01 }", "a run stores"),
+        ("seeds = 3", "version = 2", "newer"),
+        ('metric = "reward_per_step"', 'scale = "x"', "scale must be a valid number"),
+        ('metric = "reward_per_step"', "scale = 0", "scale must be greater"),
+        ('metric = "reward_per_step"', 'threshold = "0.9"', "threshold must be a valid number"),
+        ('metric = "reward_per_step"', "title = 2027-01-01", "title must be a valid string"),
     ],
 )
 def test_bad_grids(grid, write, old, new, message):
     with pytest.raises(InputError, match=rf"grid\.toml: .*{message}"):
         load_experiment(str(write("grid.toml", GRID.replace(old, new))))
+
+
+SMALL = """
+worlds = ["TaxiAirports-v0"]
+seeds = 1
+steps = 200
+eval_episodes = 2
+algorithms = [{ name = "_hidden", algo = "q" }]
+"""
+
+
+def test_a_restart_notices_changed_defaults(write, tmp_path, cgc, monkeypatch):
+    command = "reproduce", write("grid.toml", SMALL), "--out", tmp_path / "out", "--jobs", 1
+    assert cgc(*command)[0] == cgc(*command)[0] == 0
+    assert "_hidden (1 seed)" in (tmp_path / "out" / "curves.svg").read_text()
+    assert (tmp_path / "out" / "results.csv").read_text().splitlines()[1].endswith(",last")
+    with mock.patch.object(defaults, "DEFAULT_DATA", "other episodes"):
+        assert "would now be 'other episodes'" in cgc(*command)[2]
+    with mock.patch.object(defaults, "tuned_settings", return_value={"gamma": 0.5}):
+        assert "gamma was 0.9, and would now be 0.5" in cgc(*command)[2]
+    write("grid.toml", SMALL + 'eval_policy = "best"')
+    assert "eval_policy was 'last'" in cgc(*command)[2]
+
+
+def test_a_logger_supplies_the_data(write, tmp_path):
+    logger = 'eval_policy = "best"\nlogger = { algo = "q", guide = "none", steps = 20, episodes = 123, epsilon = 1 }'
+    experiment = load_experiment(str(write("grid.toml", SMALL + logger)))
+    assert run_sweep(experiment, tmp_path / "out", 1) == run_sweep(experiment, tmp_path / "out", 1) == {}
+    run = tmp_path / "out" / experiment.jobs[0].folder
+    assert RunFolder(run).record.observational_episodes == 123
+    assert json.loads((run / "result.json").read_text())["policy"] == "best"
+
+
+def test_a_second_command_is_refused_and_workers_end_with_a_killed_one(write, tmp_path, cgc):
+    grid = write("grid.toml", SMALL.replace("200", "10_000_000_000").replace("seeds = 1", "seeds = 2"))
+    command = ["reproduce", str(grid), "--out", str(tmp_path / "out"), "--jobs", "2"]
+    environment, deadline = os.environ | {"TMPDIR": str(tmp_path)}, time.monotonic() + 120
+    with subprocess.Popen(
+        [sys.executable, "-m", "cgc_sb3", *command], env=environment, stderr=subprocess.DEVNULL
+    ) as first:
+        while not list(tmp_path.glob("cgc-job-*")) and time.monotonic() < deadline:
+            time.sleep(0.05)
+        workers = psutil.Process(first.pid).children()
+        first_is_locked = "another process" in cgc(*command)[2]
+        first.kill()
+
+    def running():
+        return [worker for worker in workers if worker.is_running() and worker.status() != psutil.STATUS_ZOMBIE]
+
+    while running() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    for worker in (survivors := running()):
+        worker.kill()
+    assert first_is_locked and len(workers) >= 2 and not survivors

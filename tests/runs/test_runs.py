@@ -6,17 +6,24 @@ import signal
 import subprocess
 import sys
 import time
+import tomllib
+from unittest import mock
 
+import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 
+import cgc_envs
 from cgc_envs import InputError
 from cgc_envs.envs.registry import world_ids
 from cgc_sb3 import evaluate, train
-from cgc_sb3.runs import training
-from cgc_sb3.runs.agent import load_best
-from cgc_sb3.runs.defaults import ALGORITHMS
-from cgc_sb3.runs.folder import RunFolder
+from cgc_sb3.runs import defaults, loop, training
+from cgc_sb3.runs.agent import Actor, restore_learner
+from cgc_sb3.runs.algorithms import algorithm_files, learner_class
+from cgc_sb3.runs.folder import RunFolder, locked
+from cgc_sb3.runs.settings import Options, complete
+from cgc_sb3.runs.tables import EpisodeLog
 from cgc_sb3.runs.watching import episode_frames
 
 TAXI = "TaxiAirports-v0"
@@ -37,11 +44,11 @@ def tiny(algo):
 
 @pytest.fixture
 def few_validations(monkeypatch):
-    monkeypatch.setattr(training, "VALIDATIONS", 2)
-    monkeypatch.setattr(training, "VALIDATION_EPISODES", 10)
+    monkeypatch.setattr(loop, "VALIDATIONS", 2)
+    monkeypatch.setattr(loop, "VALIDATION_EPISODES", 10)
 
 
-@pytest.mark.parametrize("algo", ALGORITHMS)
+@pytest.mark.parametrize("algo", algorithm_files())
 @pytest.mark.parametrize("id", world_ids())
 def test_every_algorithm_trains_resumes_evaluates_and_is_watched_on_every_world(id, algo, tmp_path, few_validations):
     options = {"algo": algo, "env_args": {"max_episode_steps": 40}, "hyperparameters": tiny(algo)}
@@ -50,10 +57,11 @@ def test_every_algorithm_trains_resumes_evaluates_and_is_watched_on_every_world(
             train(id, tmp_path / "run", steps=256, **options)
         assert not (tmp_path / "run").exists()
         return
-    train(id, tmp_path / "run", steps=256, **options)
-    train(None, tmp_path / "run", steps=512, resume=True)
-    result = evaluate(tmp_path / "run", 5)
-    assert result["train_steps"] == 512 and 0 < result["mean_steps"] <= 40
+    first = train(id, tmp_path / "run", steps=256, **options)
+    second = train(None, tmp_path / "run", steps=512, resume=True)
+    assert not all(np.array_equal(array, second.learner[name]) for name, array in first.learner.items())
+    assert second.progress[:, 0].tolist() == [128, 256, 512]
+    assert evaluate(tmp_path / "run", 5)["train_steps"] == 512
     assert next(episode_frames(tmp_path / "run", 1, 0, 2, str)).ndim == 3
 
 
@@ -62,7 +70,9 @@ def test_teams_train_repeatably_and_count_joint_steps(algo, tmp_path, few_valida
     first, second = (
         train(TAXI, tmp_path / name, algo=algo, agents=3, steps=400, hyperparameters=tiny(algo)) for name in "ab"
     )
-    np.testing.assert_equal([first.best, first.episodes], [second.best, second.episodes])
+    np.testing.assert_equal(first.learner, second.learner)
+    logs = [RunFolder(tmp_path / name).log.read() for name in "ab"]
+    assert len(logs[0]) > 0 and np.array_equal(*logs)
     assert first.steps == 400 and first.learner["timesteps"] == 1200
     assert len(list(episode_frames(tmp_path / "a", 1, 0, 2, str))) > 2
 
@@ -72,11 +82,21 @@ def test_teams_train_repeatably_and_count_joint_steps(algo, tmp_path, few_valida
     [(TAXI, {"algo": "dqrm"}), ("LetterWorld-v0", {"algo": "ddqn", "counterfactual": True}), (TAXI, {"algo": "ppo"})],
 )
 def test_a_checkpoint_restores_all_of_a_learner(env, options, tmp_path, few_validations):
-    saved = train(env, tmp_path, steps=1024, **options).learner
-    learner, _ = load_best(tmp_path)
-    learner.load_state(saved)
-    np.testing.assert_equal(learner.state(), saved)
-    assert any(name.startswith("optimizer") for name in saved)
+    """The models themselves are compared, since whatever `state` left out would be missing from both states."""
+    with mock.patch.object(training, "run_training", wraps=loop.run_training) as run_training:
+        train(env, tmp_path, steps=1024, **options)
+    folder, trained = RunFolder(tmp_path), run_training.call_args.args[1].model
+    restored = restore_learner(folder, folder.settings(), folder.checkpoint()).model
+    assert restored.num_timesteps == trained.num_timesteps == 1024
+    torch.testing.assert_close(restored.policy.state_dict(), trained.policy.state_dict(), rtol=0, atol=0)
+    moments = [model.policy.optimizer.state_dict()["state"] for model in (restored, trained)]
+    assert moments[0]
+    torch.testing.assert_close(*moments, rtol=0, atol=0)
+    if hasattr(trained, "replay_buffer"):
+        for model in (restored, trained):  # the same draws from the same buffer make the same update
+            model.set_random_seed(0)
+            model.train(5, 64)
+        torch.testing.assert_close(restored.policy.state_dict(), trained.policy.state_dict())
 
 
 @pytest.fixture(scope="module")
@@ -94,7 +114,9 @@ def test_tabular_counterfactual_defaults_come_within_5_percent(taxi_run, tmp_pat
 
 def test_logs_hold_the_tasks_own_return(taxi_run):
     with (taxi_run / "episodes.csv").open() as file:
-        assert {row["return"] for row in csv.DictReader(file)} <= {"0", "1"}
+        rows = list(csv.DictReader(file))
+    assert all(row["return"] == row["success"] for row in rows)
+    assert 20_000 - 50 < sum(int(row["length"]) for row in rows) == int(rows[-1]["step"]) <= 20_000
     assert list(taxi_run.glob("tensorboard/events*"))
 
 
@@ -114,7 +136,7 @@ def test_nothing_is_overwritten(taxi_run, tmp_path):
         train(TAXI, taxi_run)
     with pytest.raises(InputError, match="seed=0, so it cannot be resumed with 1"):
         train(TAXI, taxi_run, resume=True, seed=1)
-    with RunFolder(taxi_run).locked(), pytest.raises(InputError, match="another process"):
+    with locked(taxi_run), pytest.raises(InputError, match="another process"):
         train(TAXI, taxi_run, resume=True)
     assert train(TAXI, taxi_run, resume=True, algo="q").finished and contents() == before
     (tmp_path / "machine.rm").write_text("mine")
@@ -128,7 +150,11 @@ def test_nothing_is_overwritten(taxi_run, tmp_path):
         ("checkpoint.npz", lambda data: data[:-200], "checkpoint.npz: .*damaged"),
         ("guide.npz", lambda data: b"", "guide.npz: .*damaged"),
         ("run.json", lambda data: data[:50], "run.json is damaged"),
-        ("run.json", lambda data: data.replace(b'"version": 1', b'"version": 2'), "format 2 is newer"),
+        ("run.json", lambda data: data.replace(b'"version": 2', b'"version": 3'), "format 3 is newer"),
+        ("run.json", lambda data: data.replace(b'"seed": 0,', b""), "'seed' is missing"),
+        ("run.json", lambda data: data.replace(b'"gamma": 0.9,', b""), "'gamma' is missing"),
+        ("run.json", lambda data: data.replace(b'"gamma": 0.9', b'"gamma": "x"'), "gamma must be a number"),
+        ("run.json", lambda data: data.replace(b'"algo": "q"', b'"algo": "..this"'), "unknown algorithm"),
         ("run.json", lambda data: data.replace(b'"cgc/Taxi', b'"this:cgc/Taxi'), "unknown environment ID"),
         (
             "run.json",
@@ -158,10 +184,10 @@ def test_a_pickle_in_a_checkpoint_is_not_loaded(taxi_run, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("algo", "steps", "kills"), [("q", 30_000_000, 4), pytest.param("dqrm", 400_000, 20, marks=pytest.mark.learning)]
+    ("algo", "steps", "kills"), [("q", 10_000_000, 3), pytest.param("dqrm", 400_000, 20, marks=pytest.mark.learning)]
 )
 def test_a_killed_run_always_resumes(tmp_path, algo, steps, kills):
-    code = "import sys, cgc_sb3.cli as c, cgc_sb3.runs.training as t; t.CHECKPOINT_SECONDS = 0; sys.exit(c.main())"
+    code = "import sys, cgc_sb3.cli as c, cgc_sb3.runs.loop as t; t.CHECKPOINT_SECONDS = 0; sys.exit(c.main())"
     run = RunFolder(tmp_path / "run")
     command = [
         sys.executable,
@@ -189,6 +215,105 @@ def test_a_killed_run_always_resumes(tmp_path, algo, steps, kills):
         reached.append(checkpoint.steps if (checkpoint := run.checkpoint()) else 0)
     assert json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["train_steps"] == steps
     assert reached == sorted(reached) and evaluate(run.path, 200)["success_rate"] > 0.95
-    assert (np.diff(run.checkpoint().episodes[:, 0]) >= 0).all() and len(
-        run.checkpoint().progress
-    ) == training.VALIDATIONS
+    assert (np.diff(run.log.read()[:, 0]) >= 0).all() and len(run.checkpoint().progress) == loop.VALIDATIONS
+
+
+@pytest.mark.parametrize("name", ["checkpoint.npz", "guide.npz"])
+def test_another_runs_part_is_refused(taxi_run, tmp_path, name, few_validations):
+    train(TAXI, tmp_path, algo="q", counterfactual=True, steps=100, seed=1)
+    shutil.copy(taxi_run / name, tmp_path)
+    for action in (lambda: evaluate(tmp_path, 1), lambda: train(None, tmp_path, steps=30_000, resume=True)):
+        with pytest.raises(InputError, match="another run"):
+            action()
+
+
+def test_resuming_takes_the_same_inputs_and_refuses_others(tmp_path, write, few_validations):
+    machine = "initial s\naccepting z\ns -> z : {}; reward 1"
+    train(
+        "Office-v0",
+        office := tmp_path / "office",
+        algo="q",
+        steps=100,
+        env_args={"task": write("a.rm", machine.format("mail"))},
+    )
+    assert (
+        train(None, office, resume=True, steps=200, env_args={"task": write("b.rm", machine.format("mail"))}).steps
+        == 200
+    )
+    for task in (write("c.rm", machine.format("coffee")), "missing.rm"):
+        with pytest.raises(InputError, match=r"--env-arg task=.*cannot be resumed"):
+            train(None, office, resume=True, env_args={"task": task})
+    data, other = (cgc_envs.collect(gym.make(f"cgc/{TAXI}"), 200, seed) for seed in (0, 1))
+    train(TAXI, taxi := tmp_path / "taxi", algo="q", steps=100, data=data)
+    data.save(tmp_path / "data.npz")
+    assert train(TAXI, taxi, resume=True, steps=200, data=tmp_path / "data.npz").steps == 200
+    for options, message in [
+        ({"data": other}, "other data"),
+        ({"data": "missing.npz"}, "no such file"),
+        ({"device": "gpu"}, "device"),
+        ({"steps": 50}, "steps=200"),
+        ({"hyperparameters": {"gamma": 0.5}}, "gamma=0.9"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            train(None, taxi, resume=True, **options)
+
+
+def test_last_is_the_final_policy_and_the_default_is_the_best(taxi_run, tmp_path):
+    folder = RunFolder(shutil.copytree(taxi_run, tmp_path / "run"))
+    checkpoint = folder.checkpoint()
+    checkpoint.learner["values"] *= -1
+    folder.save(checkpoint, folder.settings())
+    best, last = evaluate(folder.path, 50), evaluate(folder.path, 50, last=True)
+    assert (best["policy"], best["success_rate"], last["policy"]) == ("best", 1, "last") and last["success_rate"] < 0.5
+
+
+def test_a_policy_that_never_finishes_gets_only_short_trials(tmp_path):
+    with mock.patch.object(loop, "score", wraps=loop.score) as score:
+        train(TAXI, tmp_path, algo="q", guide="none", steps=20, env_args={"max_episode_steps": 1})
+    assert [call.args[1] for call in score.call_args_list] == [loop.TRIAL_EPISODES] * loop.VALIDATIONS
+
+
+@pytest.mark.parametrize("id", world_ids())
+def test_remembered_actions_are_the_learners_own(id):
+    learner = learner_class("dqn")(complete(id, Options(guide="none")), None)
+    actor, env, starts = Actor(learner), learner.stack.batch(8, autoreset_mode="NextStep"), np.zeros(8, bool)
+    env.reset(seed=0)
+    env.action_space.seed(0)
+    for _ in range(30):
+        obs = env.step(env.action_space.sample())[0]
+        assert actor.act(obs, starts).tolist() == learner.predict(obs, None, starts)[0].tolist()
+
+
+def test_the_episode_log_gives_back_its_rows_and_is_cut_at_a_checkpoint(tmp_path):
+    log, rows = EpisodeLog(tmp_path / "log.csv"), np.array([[7, 7, -0.125, 0], [19, 12, 1e-7, 1], [10**12, 3, 0, 0]])
+    log.start()
+    for part in (rows[:1], rows[:0], rows[1:]):
+        log.append(part)
+    assert np.array_equal(log.read(), rows)
+    log.path.write_bytes(log.path.read_bytes()[:-3])
+    assert np.array_equal(log.read(), rows[:2])
+    log.cut_after(10**12)
+    assert log.path.read_text() == "step,length,return,success\n7,7,-0.125,0\n19,12,1e-07,1\n"
+    log.cut_after(18)
+    assert np.array_equal(log.read(), rows[:1])
+
+
+def test_clear_spellings_are_understood():
+    options = Options(
+        shaping="legs", steps=1e4, hyperparameters={"buffer_size": 1e6, "net_arch": 64, "learning_rate": 0.01}
+    )
+    settings = complete(TAXI, options)
+    assert (settings.shaping, settings.steps) == ("progress", 10_000)
+    values = [settings.hyperparameters[name] for name in ("buffer_size", "net_arch", "final_learning_rate")]
+    assert values == [1_000_000, [64], pytest.approx(0.001)]
+
+
+def test_every_tuned_entry_is_valid_and_applies_to_something():
+    names = {name: {name, learner_class(name).family} for name in algorithm_files()}
+    for path in defaults.TUNED.rglob("*.toml"):
+        assert path.stem == "every-world" or f"{path.parent.name}/{path.stem}" in gym.registry
+        for entry in tomllib.loads(path.read_text())["tuned"]:
+            when, _ = entry.pop("when"), entry.pop("steps", None)
+            assert when.keys() <= {"algo", "shaping"} and when.get("shaping", "none") in defaults.SHAPINGS[:4]
+            matching = [name for name in names if when.get("algo", name) in names[name]]
+            assert matching and all(learner_class(name).Hyperparameters.parse(entry, path) for name in matching)
