@@ -13,8 +13,8 @@ from cgc_envs.envs.single import WorldEnv
 from cgc_envs.errors import InputError, check_count
 from cgc_envs.lookup import propositions_of
 from cgc_envs.recording import Recording, Rows, as_episodes, joined, vector_rows
-from cgc_envs.wrappers.autoreset import stack
 from cgc_envs.wrappers.info import Info
+from cgc_envs.wrappers.vector.batches import stack
 
 MAX_BYTES = 1_500_000_000
 MAX_EPISODE_STEPS = 1_000_000

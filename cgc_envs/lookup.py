@@ -1,5 +1,7 @@
-"""Finding things in a stack of wrappers of any kind."""
+"""Finding things in a stack of wrappers of any kind: single, vector, parallel or SB3's."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import gymnasium as gym
@@ -9,18 +11,33 @@ from cgc_envs.machines.machine import RewardMachine
 from cgc_envs.machines.propositions import Propositions
 
 
-def find_attribute(env: Any, name: str) -> Any:
-    """The outermost value of that name, or None."""
+def layers(env: Any) -> Iterator[Any]:
+    """The environment and all that it wraps, outermost first. Of a list of sub-environments, the first is followed."""
     while env is not None:
-        if (value := getattr(env, name, None)) is not None:
-            return value
-        if isinstance(env, gym.vector.SyncVectorEnv | gym.vector.AsyncVectorEnv):
-            return env.get_attr(name)[0] if env.call("has_wrapper_attr", name)[0] else None
-        env = getattr(env, "env", None)
+        yield env
+        own = getattr(env, "__dict__", {})
+        env = own.get("env", own.get("venv"))
+        if env is None and isinstance(own.get("envs"), list):
+            env = own["envs"][0]
+
+
+def own_attribute(layer: Any, name: str) -> Any:
+    """A layer's own value of that name, or None. PettingZoo's wrappers would answer for the layers beneath."""
+    with suppress(AttributeError):
+        return object.__getattribute__(layer, name)
+    if isinstance(layer, gym.vector.AsyncVectorEnv) and layer.call("has_wrapper_attr", name)[0]:
+        return layer.call("get_wrapper_attr", name)[0]
     return None
 
 
+def find_attribute(env: Any, name: str) -> Any:
+    """The outermost value of that name, or None."""
+    values = (own_attribute(layer, name) for layer in layers(env))
+    return next((value for value in values if value is not None), None)
+
+
 def propositions_of(env: Any) -> Propositions:
+    """What the bits of the environment's `info["labels"]` stand for."""
     propositions = find_attribute(env, "propositions")
     if not isinstance(propositions, Propositions):
         raise InputError(f"{env} reports no labels: wrap it in Labels(env, function, propositions) first")
@@ -28,12 +45,7 @@ def propositions_of(env: Any) -> Propositions:
 
 
 def check_machine(machine: object) -> RewardMachine:
+    """Raise unless this is a machine."""
     if not isinstance(machine, RewardMachine):
         raise InputError(f"expected a RewardMachine (from RewardMachine.load, or guide.machine), not {machine!r}")
     return machine
-
-
-def narrate(env: Any, subject: object) -> None:
-    """Have one of our worlds show this machine or guide in its side panel."""
-    for display in getattr(env.unwrapped, "displays", ()):
-        display.follow(subject)

@@ -9,9 +9,9 @@ from cgc_envs.arrays import Array
 from cgc_envs.data.episodes import Episodes
 from cgc_envs.guidance.positions import as_rows
 from cgc_envs.machines.propositions import Propositions
-from cgc_envs.wrappers.autoreset import stack
+from cgc_envs.wrappers.base import kept
 from cgc_envs.wrappers.info import LABELS, POSITION, TASK_REWARD, Info
-from cgc_envs.wrappers.reading import kept
+from cgc_envs.wrappers.vector.batches import stack
 
 MAX_MATRIX_ENTRIES = 256
 

@@ -8,8 +8,9 @@ import pettingzoo
 from pettingzoo.utils.conversions import parallel_to_aec
 
 from cgc_envs.envs.registry import full_id, world_of
-from cgc_envs.envs.team import TeamEnv
-from cgc_envs.wrappers.parallel import RewardMachineTask, SubgoalObservation
+from cgc_envs.envs.team import WorldParallelEnv
+from cgc_envs.wrappers import SubgoalObservation
+from cgc_envs.wrappers.parallel import RewardMachineTask
 
 __all__ = ["TEAM_IDS", "SubgoalObservation", "aec_env", "parallel_env"]
 
@@ -19,16 +20,23 @@ TEAM_IDS = ("cgc/LockedDoors-v0", "cgc/TaxiAirports-v0", "cgc/Warehouse-v0")
 def parallel_env(
     id: str, n_agents: int = 2, render_mode: str | None = None, max_cycles: int | None = None, **arguments: Any
 ) -> Any:
-    """A PettingZoo parallel environment for 1 to 8 agents. It takes the world's arguments too."""
+    """A world as a PettingZoo parallel environment.
+
+    :param id: The world's ID.
+    :param n_agents: From 1 to 8.
+    :param render_mode: `human`, `rgb_array`, `ansi` or None.
+    :param max_cycles: The limit on joint steps; by default the ID's own.
+    :param arguments: The world's arguments, as for `gym.make`.
+    """
     spec = gym.spec(full_id(id))
     limit = arguments.pop("max_episode_steps", spec.max_episode_steps)  # Gymnasium's name for max_cycles
     world, task = world_of(id, **arguments)
-    env = TeamEnv(world, spec.id, n_agents, limit if max_cycles is None else max_cycles, render_mode)
+    env = WorldParallelEnv(world, spec.id, n_agents, limit if max_cycles is None else max_cycles, render_mode)
     return env if task is None else RewardMachineTask(env, task)
 
 
 def aec_env(id: str, n_agents: int = 2, **arguments: Any) -> Any:
-    """The same, with agents acting in turn."""
+    """`parallel_env`, with the same arguments, for agents that act in turn."""
     return parallel_to_aec(parallel_env(id, n_agents, **arguments))
 
 

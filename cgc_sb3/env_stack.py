@@ -11,9 +11,8 @@ from cgc_envs.envs.registry import full_id, world_of
 from cgc_envs.envs.team_batch import TeamBatch
 from cgc_envs.errors import InputError
 from cgc_envs.guidance.guide import Guide
-from cgc_envs.lookup import narrate
 from cgc_envs.machines.machine import RewardMachine
-from cgc_envs.wrappers import GuidedShaping, RewardMachineObservation, RewardMachineTask
+from cgc_envs.wrappers import GuidedShaping, RewardMachineObservation, RewardMachineTask, SubgoalObservation
 
 
 def has_machine(guide: Guide) -> bool:
@@ -80,11 +79,10 @@ class EnvStack:
 
     def _show(self, env: Any, guide: Guide) -> Any:
         if guide.has_subgoals and self.n_agents is not None:
-            from cgc_envs.teams import SubgoalObservation  # loads PettingZoo
-
             return SubgoalObservation(env, guide)
         guide.check_fit(env)
         if guide.machine != self.task:  # the task is shown already
             env = RewardMachineObservation(env, guide.machine)
-            narrate(env, guide)
+            if env.render_mode:  # for the belief in the side panel
+                env = SubgoalObservation(env, guide)
         return env

@@ -30,6 +30,15 @@ def draw_start(start_states: Array, start_cumulative: Array, uniform: float) -> 
 
 
 @compiled
+def reset_batch(
+    start_states: Array, start_cumulative: Array, states: Array, elapsed: Array, counters: Array, mask: Array
+) -> None:
+    """Begin an episode in each of the masked rows."""
+    for row in np.flatnonzero(mask):
+        states[row], elapsed[row] = draw_start(start_states, start_cumulative, next_uniform(counters, row)), 0
+
+
+@compiled
 def step_batch(
     first: Array,
     cumulative: Array,
@@ -39,38 +48,44 @@ def step_batch(
     endings: Array,
     observation_of: Array,
     resting_labels: Array,
-    start_states: Array,
-    start_cumulative: Array,
     n_actions: int,
     slip: float,
     step_limit: int,
     autoreset: bool,
+    start_states: Array,
+    start_cumulative: Array,
     states: Array,
     elapsed: Array,
     counters: Array,
     actions: Array,
-    out_observations: Array,
-    out_labels: Array,
+    out_numbers: Array,
     out_rewards: Array,
     out_flags: Array,
 ) -> int:
-    """`out_flags` has rows for terminated, truncated and success. A non-zero result means that nothing moved."""
+    """Step each row, or reset it if its episode is over. A non-zero result means that nothing moved.
+
+    `out_numbers` has rows for the observation, the labels and the outcome, and `out_flags` for terminated, truncated,
+    success and stepped. They are passed together since each argument adds to the cost of a call.
+    """
     for row in range(len(states)):
         if elapsed[row] == OVER and not autoreset:
             return NEEDS_RESET
         if not 0 <= actions[row] < n_actions:
             return BAD_ACTION
+    seen, out_labels, outcomes = out_numbers[0], out_numbers[1], out_numbers[2]
+    terminated, truncated, success, stepped = out_flags[0], out_flags[1], out_flags[2], out_flags[3]
     for row in range(len(states)):
         uniform = next_uniform(counters, row)
         if elapsed[row] == OVER:
             state = draw_start(start_states, start_cumulative, uniform)
-            elapsed[row], out_labels[row] = 0, resting_labels[observation_of[state]]
+            elapsed[row], out_labels[row], outcomes[row] = 0, resting_labels[observation_of[state]], -1
         else:
             outcome = draw_outcome(first, cumulative, n_actions, slip, states[row], actions[row], uniform)
             state, out_labels[row], out_rewards[row] = next_states[outcome], labels[outcome], rewards[outcome]
+            outcomes[row], stepped[row] = outcome, True
             elapsed[row] += 1
             if endings[outcome] or elapsed[row] == step_limit:
-                out_flags[0, row], out_flags[1, row] = endings[outcome] > 0, elapsed[row] == step_limit
-                out_flags[2, row], elapsed[row] = endings[outcome] == SUCCESS, OVER
-        states[row], out_observations[row] = state, observation_of[state]
+                terminated[row], truncated[row] = endings[outcome] > 0, elapsed[row] == step_limit
+                success[row], elapsed[row] = endings[outcome] == SUCCESS, OVER
+        states[row], seen[row] = state, observation_of[state]
     return 0

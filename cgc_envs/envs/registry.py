@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from cgc_envs.machines.machine import RewardMachine
     from cgc_envs.tabular.world import World
 
-ENTRY_POINT = "cgc_envs.envs.making:make_env"
+ENTRY_POINT = "cgc_envs.envs.entry_points:make_env"
 OWN_TASK = "default"
 
 
@@ -21,7 +21,7 @@ def register_world(id: str, world: "type[World[Any]] | str", max_episode_steps: 
     gym.register(
         id,
         entry_point=ENTRY_POINT,
-        vector_entry_point="cgc_envs.envs.making:make_vector_env",
+        vector_entry_point="cgc_envs.envs.entry_points:make_vector_env",
         max_episode_steps=max_episode_steps,
         kwargs={"world": world},
         # The environment makes both checks itself, at a fraction of these wrappers' cost.

@@ -1,72 +1,63 @@
 """Stepping a world's tables from plain Python, for the single and team environments."""
 
 from array import array
-from collections.abc import Mapping
+from functools import partial
 from operator import index
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium import spaces
 
 from cgc_envs.arrays import Array, Memo
-from cgc_envs.errors import InputError, check_choice
-from cgc_envs.render.display import FRAMES_PER_SECOND, RENDER_MODES, Display
-from cgc_envs.tabular.tables import SUCCESS, Tables, compile_world
-from cgc_envs.tabular.world import World
-from cgc_envs.wrappers.encoding import categorical_space
-
-METADATA = {"render_modes": list(RENDER_MODES), "render_fps": FRAMES_PER_SECOND}
+from cgc_envs.envs.base import bad_action
+from cgc_envs.tabular.tables import SUCCESS, Tables, draw_outcome
 
 
-def chosen_start(world: World[Any], tables: Tables, options: Mapping[str, Any] | None) -> int | None:
-    """The initial state that reset's options ask for, if any."""
-    shared = world.choose(options) if options else None
-    return None if shared is None else tables.starts[shared]
+class View(NamedTuple):
+    """What an agent senses in a state when nothing happens."""
+
+    obs: Array
+    labels: int
 
 
-def bad_action(action: object, n_actions: int) -> InputError:
-    return InputError(f"action {action!r} is out of range: actions are the whole numbers 0 to {n_actions - 1}")
+class WorldStep(NamedTuple):
+    """One outcome of the tables, in plain numbers."""
 
-
-def make_displays(world: World[Any], tables: Tables, render_mode: str | None, count: int = 1) -> list[Display]:
-    if render_mode is None:
-        return []
-    check_choice("render mode", render_mode, RENDER_MODES)
-    return [Display(world, tables.propositions, render_mode) for _ in range(count)]
+    state: int
+    obs: Array
+    reward: float
+    terminated: bool
+    success: bool
+    labels: int
 
 
 class Simulator:
-    def __init__(self, world: World[Any]) -> None:
-        self.world = world
-        self.tables = tables = compile_world(world)
+    """Draws from the tables, and keeps no episode. `views` is indexed by state, and `steps` by outcome."""
+
+    def __init__(self, tables: Tables) -> None:
+        self.tables = tables
         # Indexing an `array` gives plain numbers, several times faster than NumPy gives its scalars.
-        self.first = array("i", tables.first.astype(np.intc).tobytes())
-        self.cumulative = array("d", tables.cumulative.tobytes())
-        self.outcomes = Memo(self._outcome)
-        self.views = Memo(self._view)
-        self._starts = tables.start_states.tolist(), tables.start_cumulative
+        first, cumulative = array("i", tables.first.astype(np.intc).tobytes()), array("d", tables.cumulative.tobytes())
+        self.draw_outcome = partial(draw_outcome, first, cumulative, tables.n_actions, tables.slip)
+        """`draw_outcome(state, action, uniform)` gives the number of a step's outcome."""
+        self.steps, self.views = Memo(self._step), Memo(self._view)
+        self._start_states, self._start_cumulative = tables.start_states.tolist(), tables.start_cumulative
 
-    def spaces(self) -> tuple[spaces.MultiDiscrete, spaces.Discrete[np.int64]]:
-        return categorical_space(self.world.observation_sizes), spaces.Discrete(self.world.n_actions)
-
-    def _view(self, state: int) -> tuple[Array, int]:
-        """A state's observation, and its labels when nothing happens."""
+    def _view(self, state: int) -> View:
         number = self.tables.observation_of[state]
-        return self.tables.observations[number], int(self.tables.resting_labels[number])
+        return View(self.tables.observations[number], int(self.tables.resting_labels[number]))
 
-    def _outcome(self, outcome: int) -> tuple[int, Array, float, bool, bool, int]:
+    def _step(self, outcome: int) -> WorldStep:
         tables = self.tables
         state, ending = int(tables.next_states[outcome]), int(tables.endings[outcome])
         reward, labels = float(tables.rewards[outcome]), int(tables.labels[outcome])
-        return state, self.views[state][0], reward, ending > 0, ending == SUCCESS, labels
+        return WorldStep(state, self.views[state].obs, reward, ending > 0, ending == SUCCESS, labels)
 
-    def start(self, uniform: float, options: Mapping[str, Any] | None) -> int:
-        states, cumulative = self._starts
-        drawn: int = states[cumulative.searchsorted(uniform, "right")]
-        chosen = chosen_start(self.world, self.tables, options)
-        return drawn if chosen is None else chosen
+    def draw_start(self, uniform: float, chosen: int | None) -> int:
+        """The first state of an episode. The number is used up even if the state is chosen."""
+        return self._start_states[self._start_cumulative.searchsorted(uniform, "right")] if chosen is None else chosen
 
     def check_action(self, action: Any) -> int:
+        """The action as a plain number."""
         try:
             if 0 <= (number := index(action)) < self.tables.n_actions:
                 return number

@@ -7,30 +7,31 @@ import gymnasium as gym
 import numpy as np
 
 from cgc_envs.arrays import Array
-from cgc_envs.envs.simulator import METADATA, Simulator, make_displays
+from cgc_envs.envs.base import METADATA, WorldBase
+from cgc_envs.envs.simulator import Simulator
 from cgc_envs.envs.streams import Stream, first_counter
-from cgc_envs.guidance.inference.problem import Problem
-from cgc_envs.tabular.tables import draw_outcome
+from cgc_envs.tabular.tables import compile_world
 from cgc_envs.tabular.world import World
+from cgc_envs.wrappers.encoding import categorical_space
+from cgc_envs.wrappers.info import IS_SUCCESS, LABELS, Info
 
 
-class WorldEnv(gym.Env[Array, Any]):
-    """The world's class documents its actions, observations, rewards and arguments.
+class WorldEnv(WorldBase, gym.Env[Array, Any]):
+    """`info` holds `labels`, a bit mask over `propositions`, and after a step `is_success`.
 
-    `info` holds `labels`, a bit mask over `propositions`, and after a step `is_success`.
+    :param world: The rules. Its class documents the actions, observations, rewards and arguments.
+    :param render_mode: `human`, `rgb_array`, `ansi` or None.
     """
 
     metadata = METADATA
 
     def __init__(self, world: World[Any], render_mode: str | None = None) -> None:
-        self.world, self.render_mode = world, render_mode
-        self.simulator = simulator = Simulator(world)
-        self.tables, self.propositions = simulator.tables, simulator.tables.propositions
-        self.observation_space, self.action_space = simulator.spaces()
-        self.displays = make_displays(world, simulator.tables, render_mode)
-        self._first, self._cumulative, self._outcomes = simulator.first, simulator.cumulative, simulator.outcomes
-        self._n_actions, self._slip = world.n_actions, simulator.tables.slip
-        self._state, self._over = 0, True
+        super().__init__(world, compile_world(world), render_mode)
+        self.simulator = Simulator(self.tables)
+        self.observation_space = categorical_space(world.observation_sizes)
+        self.action_space = gym.spaces.Discrete(world.n_actions)
+        self._steps, self._draw_outcome = self.simulator.steps, self.simulator.draw_outcome
+        self._state, self._over, self._n_actions = 0, True, world.n_actions
 
     @cached_property
     def stream(self) -> Stream:
@@ -46,45 +47,39 @@ class WorldEnv(gym.Env[Array, Any]):
         self._np_random, self._np_random_seed = generator, -1
         self.stream = Stream(first_counter(generator))
 
-    @cached_property
-    def problem(self) -> Problem | None:
-        return self.world.problem()
-
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
         super().reset(seed=seed)
         if seed is not None:
             self.stream = Stream(first_counter(self.np_random))
-        self._state, self._over = self.simulator.start(self.stream.draw(), options), False
+        self._state, self._over = self.simulator.draw_start(self.stream.draw(), self._chosen_start(options)), False
         obs, labels = self.simulator.views[self._state]
         if self.displays:
-            self._show(obs, labels, fresh=True)
-        return obs.copy(), {"labels": labels}
+            self._show(labels, fresh=True)
+        return obs.copy(), {LABELS: labels}
 
     def advance(self, action: Any) -> int:
-        """Take a step, and give the number of its outcome in `simulator.outcomes`."""
+        """Take a step, and give the number of its outcome in `simulator.steps`."""
         if type(action) is not int or not 0 <= action < self._n_actions:
             action = self.simulator.check_action(action)
         if self._over:
             raise gym.error.ResetNeeded("no episode is under way: call reset() before step()")
-        outcome = draw_outcome(
-            self._first, self._cumulative, self._n_actions, self._slip, self._state, action, self.stream.draw()
-        )
-        self._state, obs, _, self._over, _, labels = self._outcomes[outcome]
+        outcome = self._draw_outcome(self._state, action, self.stream.draw())
+        step = self._steps[outcome]
+        self._state, self._over = step.state, step.terminated
         if self.displays:
-            self._show(obs, labels, fresh=False)
+            self._show(step.labels, fresh=False)
         return outcome
 
-    def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
-        _, obs, reward, ended, success, labels = self._outcomes[self.advance(action)]
-        return obs.copy(), reward, ended, False, {"labels": labels, "is_success": success}
+    def step(self, action: Any) -> tuple[Array, float, bool, bool, Info]:
+        step = self._steps[self.advance(action)]
+        return step.obs.copy(), step.reward, step.terminated, False, {LABELS: step.labels, IS_SUCCESS: step.success}
 
-    def _show(self, obs: Array, labels: int, fresh: bool) -> None:
-        cell, shared = self.simulator.tables.locate(self._state)
-        self.displays[0].update([cell], shared, [labels], [obs], fresh)
+    def _show(self, labels: int, fresh: bool) -> None:
+        cell, shared = self.tables.locate(self._state)
+        self.displays[0].update([cell], shared, [labels], fresh)
 
-    def render(self) -> Any:
-        return self.displays[0].render() if self.displays else None
+    def get_keys_to_action(self) -> dict[tuple[int, ...], int]:
+        """The arrow keys, for `gymnasium.utils.play`."""
+        from cgc_envs.render.window import ARROWS  # loads pygame
 
-    def close(self) -> None:
-        for display in self.displays:
-            display.close()
+        return {(key,): int(action) for key, action in ARROWS.items() if action < self._n_actions}

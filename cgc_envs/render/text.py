@@ -16,12 +16,10 @@ def draw_text(grid: Grid, scene: Scene) -> str:
     for number, cell in enumerate(scene.agents):
         glyphs[cell] = "@" if len(scene.agents) == 1 else "@&%$=~^?"[number]
     lines = []
-    columns = range(grid.shape[1])
+    columns, no_wall = range(grid.shape[1]), " " if grid.thin_walls else ""
     for row in range(grid.shape[0]):
-        gaps = ["|" if ((row, column), (row, column + 1)) in grid.thin_walls else " " for column in columns]
-        lines.append(
-            "".join(glyphs.get((row, column), "#") + gaps[column] * bool(grid.thin_walls) for column in columns)
-        )
+        gaps = ["|" if ((row, column), (row, column + 1)) in grid.thin_walls else no_wall for column in columns]
+        lines.append("".join(glyphs.get((row, column), "#") + gaps[column] for column in columns))
         below = "".join("- " if ((row, column), (row + 1, column)) in grid.thin_walls else "  " for column in columns)
         lines += [below] if below.strip() else []
     lines.append(f"step {scene.step}: {' '.join(scene.labels)}")

@@ -22,8 +22,11 @@ class Window:
         return pygame.display.get_driver() in ("dummy", "offscreen") and "SDL_VIDEODRIVER" not in os.environ
 
     def show(self, frame: Array, wait: bool = True) -> None:
+        """Draw a frame: once the one before has had its time, or else at once."""
         if not self.is_open:
             return
+        if wait:
+            self._clock.tick(self._rate)
         pygame.display.init()  # another environment may have closed its window
         size = (frame.shape[1], frame.shape[0])
         screen = pygame.display.get_surface()
@@ -31,10 +34,8 @@ class Window:
             screen = pygame.display.set_mode(size)
         screen.blit(pygame.image.frombuffer(frame.tobytes(), size, "RGB"), (0, 0))
         pygame.display.flip()
-        if wait:
-            self._clock.tick(self._rate)
-            if any(map(_asks_to_close, pygame.event.get())):
-                self.close()
+        if wait and any(map(_asks_to_close, pygame.event.get())):
+            self.close()
 
     def next_action(self) -> Action | None:
         """Wait for an arrow key. None means that the window was closed."""

@@ -1,7 +1,17 @@
-"""Wrappers. Each takes a Gymnasium environment, a Gymnasium vector environment or a PettingZoo parallel one."""
+"""Wrappers. Each takes a Gymnasium environment, a Gymnasium vector environment or a PettingZoo parallel one.
 
-from cgc_envs.wrappers.labels import Labels
+The classes here are the single forms. To subclass another form, take it from `vector` or `parallel`.
+"""
+
+from cgc_envs.wrappers.guidance import GuidedShaping, SubgoalObservation
+from cgc_envs.wrappers.labels import Labels, NoisyLabels
 from cgc_envs.wrappers.machine import RewardMachineObservation, RewardMachineTask
-from cgc_envs.wrappers.shaping import GuidedShaping
 
-__all__ = ["GuidedShaping", "Labels", "RewardMachineObservation", "RewardMachineTask"]
+__all__ = [
+    "GuidedShaping",
+    "Labels",
+    "NoisyLabels",
+    "RewardMachineObservation",
+    "RewardMachineTask",
+    "SubgoalObservation",
+]

@@ -3,10 +3,14 @@
 | Inner space                  | Outer space                       | Appended                   |
 |------------------------------|-----------------------------------|----------------------------|
 | Discrete, MultiDiscrete      | MultiDiscrete                     | the feature's index        |
+| a Tuple of Discretes         | MultiDiscrete                     | the feature's index        |
 | the same, with counters      | integer Box                       | the index, then counters   |
 | Box up to 2-D, MultiBinary   | flat float Box                    | one-hot, then counters     |
 | Dict                         | Dict with a "machine" key added   | one-hot, then counters     |
 | an image, or anything else   | Dict of "observation", "machine"  | one-hot, then counters     |
+
+The inner values never change, so a guide can still read positions from them. SB3's one-hots count from 0, so a
+MultiDiscrete is widened to start there; where its values are negative or start far from 0, it is an integer Box.
 """
 
 from collections.abc import Sequence
@@ -16,7 +20,7 @@ from typing import Any, Self
 import numpy as np
 from gymnasium import spaces
 
-from cgc_envs.arrays import Array
+from cgc_envs.arrays import Array, Memo
 from cgc_envs.errors import InputError
 from cgc_envs.guidance.positions import INNER_KEY
 from cgc_envs.machines.definition import MAX_COUNTER
@@ -24,6 +28,7 @@ from cgc_envs.machines.machine import RewardMachine
 from cgc_envs.machines.table import MachineTable
 
 KEY = "machine"
+MAX_UNUSED_CATEGORIES = 256
 
 
 class _Sizes(np.ndarray[Any, Any]):
@@ -36,9 +41,9 @@ class _Sizes(np.ndarray[Any, Any]):
         return np.asarray(array)[()]
 
 
-def categorical_space(sizes: Any, start: Any = None) -> spaces.MultiDiscrete:
+def categorical_space(sizes: Any) -> spaces.MultiDiscrete:
     """A MultiDiscrete that RecurrentPPO also accepts."""
-    space = spaces.MultiDiscrete(np.array(sizes), start=start)
+    space = spaces.MultiDiscrete(np.array(sizes))
     space.nvec = space.nvec.view(_Sizes)
     return space
 
@@ -88,19 +93,44 @@ class Suffix:
         return obs[self.key] if self.key else obs[..., -self.width :]
 
 
+def _is_discrete(space: spaces.Space[Any]) -> bool:
+    if isinstance(space, spaces.Tuple):
+        return all(isinstance(part, spaces.Discrete) for part in space)
+    return isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
+
+
+def _ranges(space: Any) -> tuple[Array, Array]:
+    """The lowest and the highest value of each entry of a discrete space."""
+    if isinstance(space, spaces.MultiDiscrete):
+        starts, sizes = space.start, space.nvec
+    else:
+        parts = space if isinstance(space, spaces.Tuple) else [space]
+        starts, sizes = np.array([(part.start, part.n) for part in parts]).T
+    return np.ravel(starts), np.ravel(np.add(starts, sizes, dtype=np.int64) - 1)
+
+
 class Encoding:
+    """Joins observations of one space with a suffix.
+
+    :param inner: The space of the observations.
+    :param n_features: How many machine states or subgoals the suffix tells apart.
+    :param counter_lows: The lowest value of each counter.
+    """
+
     def __init__(self, inner: spaces.Space[Any], n_features: int, counter_lows: Sequence[int] = ()) -> None:
-        self.inner = inner
-        discrete = isinstance(inner, spaces.Discrete | spaces.MultiDiscrete)
+        self.inner, self._is_tuple = inner, isinstance(inner, spaces.Tuple)
+        discrete = _is_discrete(inner)
         flat = discrete or (isinstance(inner, spaces.Box | spaces.MultiBinary) and len(inner.shape) < 3)
         key = KEY
         while isinstance(inner, spaces.Dict) and key in inner.spaces:
             key += "_"
         self.suffix = Suffix(n_features, len(counter_lows), not discrete, None if flat else key)
-        self._size = int(np.prod(inner.shape or ())) if flat else 0
-        self._front, self._is_matrix = slice(self._size), flat and len(inner.shape or ()) > 1
+        shape = (len(inner),) if isinstance(inner, spaces.Tuple) else inner.shape or ()
+        self._size = int(np.prod(shape)) if flat else 0
+        self._front, self._is_matrix = slice(self._size), flat and len(shape) > 1
         self.space = self._outer_space(counter_lows)
         self._dtype = self.space.dtype or np.float32
+        self._feature_templates = Memo(self._feature_template)
 
     @classmethod
     def for_machine(cls, inner: spaces.Space[Any], machine: RewardMachine) -> Self:
@@ -120,12 +150,12 @@ class Encoding:
             return spaces.Dict(
                 {**(inner.spaces if isinstance(inner, spaces.Dict) else {INNER_KEY: inner}), suffix.key: own}
             )
-        if isinstance(inner, spaces.Discrete | spaces.MultiDiscrete):
-            sizes = inner.n if isinstance(inner, spaces.Discrete) else inner.nvec
-            low, high = np.append(inner.start, low), np.append(np.add(inner.start, sizes, dtype=np.int64) - 1, high)
-            return (
-                spaces.Box(low, high, dtype=np.int64) if suffix.n_counters else categorical_space(high - low + 1, low)
-            )
+        if not suffix.one_hot:
+            inner_low, inner_high = _ranges(inner)
+            low, high = np.append(inner_low, low), np.append(inner_high, high)
+            if suffix.n_counters or low.min() < 0 or low.max() > MAX_UNUSED_CATEGORIES:
+                return spaces.Box(low, high, dtype=np.int64)
+            return categorical_space(high + 1)
         box = spaces.flatten_space(inner)
         assert isinstance(box, spaces.Box)
         dtype: Any = np.result_type(box.dtype, np.float32)
@@ -135,7 +165,15 @@ class Encoding:
         """An outer observation that lacks only its inner part."""
         return np.concatenate([np.zeros(self._size), suffix]).astype(self._dtype)
 
+    def _feature_template(self, feature: int) -> Array:
+        return self.template(self.suffix.encode(np.array([feature]))[0])
+
+    def join_feature(self, obs: Any, feature: int) -> Any:
+        """`join` for a suffix that has no counters."""
+        return self.join(obs, self._feature_templates[feature])
+
     def join(self, obs: Any, template: Array) -> Any:
+        """An outer observation, from an inner one and a `template`."""
         outer = template.copy()
         if self._size:
             outer[self._front] = np.ravel(obs) if self._is_matrix else obs
@@ -143,9 +181,11 @@ class Encoding:
         return self._as_dict(obs, outer)
 
     def join_batch(self, obs: Any, suffixes: Array) -> Any:
-        if self._size:
-            return np.concatenate([obs.reshape(len(suffixes), -1), suffixes], axis=1, dtype=self._dtype)
-        return self._as_dict(obs, suffixes)
+        """A batch of outer observations, from a vector environment's batch and a suffix for each row."""
+        if not self._size:
+            return self._as_dict(obs, suffixes)
+        rows = np.column_stack(obs) if self._is_tuple else obs.reshape(len(suffixes), -1)
+        return np.concatenate([rows, suffixes], axis=1, dtype=self._dtype)
 
     def repeat(self, obs: Any, suffixes: Array) -> Any:
         """One inner observation under each of many suffixes."""
@@ -166,4 +206,6 @@ class Encoding:
             return {key: outer[key] for key in self.inner.spaces}
         if not self._size:
             return outer[INNER_KEY]
+        if self._is_tuple:
+            return tuple(map(int, outer[self._front]))
         return np.array(outer[self._front], self.inner.dtype).reshape(self.inner.shape or ())[()]

@@ -6,8 +6,8 @@ import gymnasium as gym
 import numpy as np
 
 from cgc_envs.arrays import Array, Memo, Numbering, distinct_rows, with_room
-from cgc_envs.envs.making import CrossProduct
 from cgc_envs.envs.single import WorldEnv
+from cgc_envs.envs.task import WorldTask
 from cgc_envs.machines.definition import Definition
 from cgc_envs.machines.machine import RewardMachine
 from cgc_envs.tabular.tables import FAILURE, SUCCESS, Tables
@@ -18,7 +18,7 @@ from cgc_sb3.agents.relabelling import Relabeller
 
 MAX_PAIRS = 10_000_000
 LOG_ROWS = 8192
-MACHINE_WRAPPERS = (RewardMachineObservation, RewardMachineTask, CrossProduct)
+MACHINE_WRAPPERS = (RewardMachineObservation, RewardMachineTask, WorldTask)
 BY_KIND = {"targets": np.int32, "rewards": float, "dones": bool, "task_rewards": float, "task_endings": np.int8}
 
 

@@ -9,8 +9,9 @@ from cgc_envs.arrays import Array
 from cgc_envs.envs.registry import make
 from cgc_envs.errors import InputError, check_count
 from cgc_envs.files import PathLike
-from cgc_envs.lookup import find_attribute, narrate
+from cgc_envs.lookup import find_attribute
 from cgc_envs.render.display import FRAMES_PER_SECOND
+from cgc_envs.wrappers import SubgoalObservation
 from cgc_sb3.runs.agent import load_policy
 from cgc_sb3.runs.defaults import default_data
 from cgc_sb3.runs.evaluation import play
@@ -60,7 +61,7 @@ def play_by_hand(env_id: str, env_args: dict[str, Any], seed: int | None, report
     find_attribute(env, "displays")[0].reveals = False
     with closing(open_window(f"{env_id}: arrow keys to move, Esc to leave", "")) as window:
         if find_attribute(env, "problem") is not None:
-            narrate(env, cgc_envs.find_guidance(env, default_data(make(env_id, **env_args), 0)))
+            env = SubgoalObservation(env, cgc_envs.find_guidance(env, default_data(make(env_id, **env_args), 0)))
         env.reset(seed=seed)
         steps, total, over = 0, 0.0, False
         while True:

@@ -53,7 +53,7 @@ def test_the_panel_follows_the_guide_without_lag(doors_guide):
     for action in [2] * 4 + [0] * 4 + [3] * 6 + [0] * 2:
         env.step(action)
     assert env.render().endswith("step 16: green sees_key1\nsubgoal: got key1\n")
-    assert dict(dict(env.unwrapped.displays[0]._scene.caption.belief)["key1"])["green"] == 1
+    assert dict(dict(env.unwrapped.displays[0].scene.caption.belief)["key1"])["green"] == 1
 
 
 def test_rendering_needs_no_screen_and_starts_no_audio():

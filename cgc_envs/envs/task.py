@@ -1,0 +1,50 @@
+"""A fast form of `RewardMachineTask` for our own worlds."""
+
+from typing import Any, NamedTuple
+
+from cgc_envs.arrays import Array, Memo
+from cgc_envs.envs.single import WorldEnv
+from cgc_envs.machines.machine import RewardMachine
+from cgc_envs.wrappers import RewardMachineTask
+from cgc_envs.wrappers.base import Step
+from cgc_envs.wrappers.info import IS_SUCCESS, LABELS, Info
+
+
+class _WholeStep(NamedTuple):
+    state: int
+    labels: int
+    obs: Array
+    reward: float
+    terminated: bool
+    info: Info
+
+
+class WorldTask(RewardMachineTask):
+    """`RewardMachineTask` directly on a world, whose steps are few enough to remember whole."""
+
+    env: WorldEnv
+
+    def __init__(self, env: WorldEnv, machine: RewardMachine) -> None:
+        super().__init__(env, machine)
+        self._whole_steps = Memo(self._whole_step)
+
+    @property
+    def spec(self) -> Any:  # type: ignore[override]
+        return self.env.spec  # the ID's arguments say how to remake this, and the spec must stay JSON
+
+    def _whole_step(self, key: tuple[int, int, int]) -> _WholeStep:
+        state, previous_labels, outcome = key
+        world = self.env.simulator.steps[outcome]
+        info: Info = {LABELS: world.labels, IS_SUCCESS: world.success}
+        step = self._reader.step(state, None, None, world.obs, world.terminated, info)
+        obs = self.encoding.join(world.obs, self._templates[step.state])
+        info = self._step_info(info, step.entries, previous_labels)
+        return _WholeStep(step.state, world.labels, obs, step.reward, step.terminated, info)
+
+    def step(self, action: Any) -> Step:
+        if self._boards or self._reader.calls_functions:
+            return super().step(action)
+        key = self._state, self._labels, self.env.advance(action)
+        self._state, self._labels, obs, reward, terminated, self._last_info = self._whole_steps[key]
+        self._states_met[self._state] = None
+        return obs.copy(), reward, terminated, False, self._last_info.copy()

@@ -1,0 +1,114 @@
+"""A guide for a team: one shared belief, and a subgoal for each agent."""
+
+from typing import Any
+
+from gymnasium import spaces
+
+from cgc_envs.arrays import Memo
+from cgc_envs.errors import InputError, check_choice
+from cgc_envs.guidance.follower import Follower
+from cgc_envs.guidance.guide import Guide
+from cgc_envs.guidance.shaping import NAVIGATION_BONUS, choose_mode
+from cgc_envs.guidance.team import TeamFollower, TeamState
+from cgc_envs.lookup import layers, propositions_of
+from cgc_envs.wrappers.encoding import Encoding
+from cgc_envs.wrappers.following import check_guide, shaping_for, shown_follower
+from cgc_envs.wrappers.info import CELL, LABELS, PREVIOUS_CELL, TASK_REWARD
+from cgc_envs.wrappers.parallel.base import ByAgent, JointStep, Parallel, TeamWrapper
+
+
+class _Following(TeamWrapper):
+    """Keeps a team follower's state."""
+
+    _state: TeamState
+
+    def __init__(self, env: Parallel, follower: Follower) -> None:
+        super().__init__(env)
+        self.guide, self.team = follower.guide, TeamFollower(follower)
+
+    def _follow(self, agents: list[Any], obs: ByAgent, infos: ByAgent, fresh: bool) -> list[int]:
+        """Move on, and give the labels that were read."""
+        labels = [infos[agent][LABELS] for agent in agents]
+        cells = [self.guide.positions.locate(obs[agent], infos[agent]) for agent in agents]
+        self._state = self.team.start(labels, cells) if fresh else self.team.move(self._state, labels, cells)
+        for board in self._boards:
+            board.post_caption(self.team.caption(self._state), self.guide.has_subgoals)
+        return labels
+
+
+def _shows_subgoals(env: Parallel, guide: Guide) -> bool:
+    return any(isinstance(layer, SubgoalObservation) and layer.guide is guide for layer in layers(env))
+
+
+class SubgoalObservation(_Following):
+    """`cgc_envs.wrappers.SubgoalObservation` for a parallel environment. Each agent is shown its own subgoal."""
+
+    def __init__(self, env: Parallel, guide: Guide) -> None:
+        check_guide(env, guide)
+        shown = shown_follower(env, guide)
+        self.follower = shown or guide.follower(propositions_of(env))
+        super().__init__(env, self.follower)
+        # The team's one machine does not tell an agent which subgoal is its own.
+        self._is_shown = _shows_subgoals(env, guide) if guide.has_subgoals else shown is not None
+        self._encodings = Memo(self._encoding)
+
+    def _encoding(self, agent: Any) -> Encoding:
+        return Encoding(self.env.observation_space(agent), len(self.team.features))
+
+    def observation_space(self, agent: Any) -> spaces.Space[Any]:
+        return self.env.observation_space(agent) if self._is_shown else self._encodings[agent].space
+
+    def begin(self, agents: list[Any], obs: ByAgent, infos: ByAgent) -> None:
+        self._follow(agents, obs, infos, fresh=True)
+        self._show(agents, obs)
+
+    def advance(self, agents: list[Any], actions: ByAgent, step: JointStep) -> None:
+        self._follow(agents, step.obs, step.infos, fresh=False)
+        self._show(agents, step.obs)
+
+    def _show(self, agents: list[Any], obs: ByAgent) -> None:
+        if not self._is_shown:
+            for agent, feature in zip(agents, self._state.features):
+                obs[agent] = self._encodings[agent].join_feature(obs[agent], feature)
+
+
+class GuidedShaping(_Following):
+    """`cgc_envs.wrappers.GuidedShaping` for a parallel environment, in the `progress` or `potential` mode.
+
+    With a guide from data, each agent is shaped towards its own subgoal, and is shown it if it was not yet.
+    """
+
+    def __init__(
+        self,
+        env: Parallel,
+        guide: Guide,
+        gamma: float | None = None,
+        mode: str | None = None,
+        bonus: float = NAVIGATION_BONUS,
+    ) -> None:
+        check_choice("shaping mode for a team", choose_mode(mode, gamma), ("progress", "potential"))
+        check_guide(env, guide)
+        if guide.has_subgoals and not _shows_subgoals(env, guide):
+            env = SubgoalObservation(env, guide)
+        self.shaping = shaping_for(env, guide, gamma, mode, bonus)
+        super().__init__(env, self.shaping.follower)
+        self._cells: ByAgent = {}
+
+    def begin(self, agents: list[Any], obs: ByAgent, infos: ByAgent) -> None:
+        self._follow(agents, obs, infos, fresh=True)
+        self._cells = dict(zip(agents, self._state.cells))
+        for agent in agents:
+            infos[agent] = infos[agent] | {CELL: self._cells[agent]}
+
+    def advance(self, agents: list[Any], actions: ByAgent, step: JointStep) -> None:
+        if self.guide.has_subgoals and agents != list(self._cells):
+            raise InputError("an agent has joined or left, but shaping towards subgoals needs a fixed team")
+        before = self._state
+        labels = self._follow(agents, step.obs, step.infos, fresh=False)
+        rewards, ended = [float(step.rewards[agent]) for agent in agents], [step.terminated[agent] for agent in agents]
+        paid = [reward > 0 for reward in rewards]
+        shares = self.shaping.added_for_team(self.team, before, self._state, labels, ended, paid)
+        for agent, reward, added, cell in zip(agents, rewards, shares, self._state.cells):
+            entries = {TASK_REWARD: reward, CELL: cell, PREVIOUS_CELL: self._cells.get(agent, cell)}
+            step.rewards[agent], step.infos[agent] = reward + added, step.infos[agent] | entries
+            self._cells[agent] = cell

@@ -1,0 +1,96 @@
+"""A guide on a Gymnasium vector environment."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from cgc_envs.arrays import Array
+from cgc_envs.guidance.follower import Follower
+from cgc_envs.guidance.guide import Guide
+from cgc_envs.guidance.shaping import NAVIGATION_BONUS
+from cgc_envs.lookup import propositions_of
+from cgc_envs.wrappers.encoding import Encoding
+from cgc_envs.wrappers.following import check_guide, shaping_for, shown_follower
+from cgc_envs.wrappers.info import CELL, LABELS, POSITION, PREVIOUS_CELL, TASK_REWARD, Info
+from cgc_envs.wrappers.vector.base import EpisodeWrapper, Rows, VectorEnv
+
+
+class _Following(EpisodeWrapper):
+    """Keeps a follower's state, and the guide's cell, for each row."""
+
+    def __init__(self, env: VectorEnv, follower: Follower) -> None:
+        super().__init__(env)
+        self.guide, self._follower = follower.guide, follower
+        self._states, self._cells = np.full(env.num_envs, None), np.zeros(env.num_envs, np.int64)
+
+    def begin(self, rows: Rows, obs: Any, info: Info) -> None:
+        cells = self._locate(rows, obs, info)
+        self._enter(rows, map(self._follower.start, info[LABELS][rows].tolist(), cells.tolist()), cells)
+
+    def _locate(self, rows: Rows, obs: Any, info: Info) -> Array:
+        if POSITION in info and not isinstance(rows, slice):  # the other rows may have none
+            info = {POSITION: info[POSITION][np.where(info["_" + POSITION], self._row_numbers, rows[0])]}
+        return self.guide.positions.locate_batch(obs, info, self.num_envs)[rows]
+
+    def _enter(self, rows: Rows, states: Iterable[Any], cells: Array) -> None:
+        self._states[rows], self._cells[rows] = np.fromiter(states, object), cells
+        for row, board in self._boards_in(rows):
+            board.post_caption(self._follower.caption(self._states[row]), self.guide.has_subgoals)
+
+
+class SubgoalObservation(_Following):
+    """`cgc_envs.wrappers.SubgoalObservation` for a vector environment."""
+
+    def __init__(self, env: VectorEnv, guide: Guide) -> None:
+        check_guide(env, guide)
+        shown = shown_follower(env, guide)
+        self.follower = shown or guide.follower(propositions_of(env))
+        super().__init__(env, self.follower)
+        self.encoding = None if shown else Encoding(env.single_observation_space, len(self.follower.features))
+        if self.encoding:
+            self._set_observation_space(self.encoding.space)
+
+    def advance(
+        self, rows: Rows, actions: Any, obs: Any, rewards: Array, terminated: Array, info: Info
+    ) -> tuple[Array, Array]:
+        cells = self._locate(rows, obs, info)
+        states = map(self.follower.move, self._states[rows], info[LABELS][rows].tolist(), cells.tolist())
+        self._enter(rows, states, cells)
+        return rewards, terminated
+
+    def observe(self, obs: Any) -> Any:
+        if self.encoding is None:
+            return obs
+        features = np.fromiter(map(self.follower.feature, self._states), np.int64)
+        return self.encoding.join_batch(obs, self.encoding.suffix.encode(features))
+
+
+class GuidedShaping(_Following):
+    """`cgc_envs.wrappers.GuidedShaping` for a vector environment."""
+
+    def __init__(
+        self,
+        env: VectorEnv,
+        guide: Guide,
+        gamma: float | None = None,
+        mode: str | None = None,
+        bonus: float = NAVIGATION_BONUS,
+    ) -> None:
+        self.shaping = shaping_for(env, guide, gamma, mode, bonus)
+        super().__init__(env, self.shaping.follower)
+
+    def begin(self, rows: Rows, obs: Any, info: Info) -> None:
+        super().begin(rows, obs, info)
+        self.add_info(info, rows, {CELL: self._cells[rows].copy()})
+
+    def advance(
+        self, rows: Rows, actions: Any, obs: Any, rewards: Array, terminated: Array, info: Info
+    ) -> tuple[Array, Array]:
+        previous_cells, cells = self._cells[rows].copy(), self._locate(rows, obs, info)
+        columns = self._states[rows], info[LABELS][rows], previous_cells, cells, terminated, rewards > 0
+        steps = map(self.shaping.steps.__getitem__, zip(*[column.tolist() for column in columns]))
+        states, added = zip(*steps)
+        self._enter(rows, states, cells)
+        self.add_info(info, rows, {TASK_REWARD: rewards.astype(float), CELL: cells, PREVIOUS_CELL: previous_cells})
+        return rewards + np.array(added), terminated
