@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from cgc_envs.exploring.moves import FATAL, Map, Move
+from cgc_envs.exploring.moves import FATAL, UNKNOWN, Map, Move
 from cgc_envs.exploring.notebook import REWARD, Notebook, Site, each_label
 
 ROUTES_PER_GOAL = 20
@@ -14,10 +14,12 @@ DOUBTS_PER_NEED = 3
 """In this many episodes a need is ignored, to see whether the steps happen without it."""
 FRUITLESS_SEARCHES = 3
 """After this many more failures than successes, a stage is searched in only one episode out of ten."""
-TOUR_LAPS = 2
-"""A landmark that is visited late, such as a button, may change those that were visited early."""
 TRUSTED_OUTCOMES = 3
 """Where moves slip, a search also takes those that have led to the same cell fewer times."""
+UNLIKELY = 0.2
+"""A site that is discounted below this is no longer worth finishing the route to."""
+RULED_OUT = 0.02
+"""A site that is discounted below this waits until a search has failed."""
 STRONG_CLUE = 0.25
 """A clue that raises a site's chance by this much is worth a new route."""
 
@@ -41,7 +43,6 @@ class Episode:
     discounts: dict[Site, float] = field(default_factory=dict)
     """What a site's chance is multiplied by, for the cues that failed to show."""
     tries: defaultdict[Site, float] = field(default_factory=lambda: defaultdict(float))
-    sighted_cells: set[int] = field(default_factory=set)
 
 
 @dataclass
@@ -53,7 +54,7 @@ class Stage:
     toured: int
     visited: dict[int, int]
     """The labels on first entering each cell."""
-    laps: int = 1
+    has_started_over: bool = False
     is_searched: bool = False
     tries: defaultdict[Move, float] = field(default_factory=lambda: defaultdict(float))
 
@@ -78,8 +79,10 @@ class Explorer:
             self._try_new_moves,
             self._repeat_steps,
             self._meet_needs,
+            self._stop_doubting,
             self._search_near_sightings,
             self._tour_landmarks,
+            self._start_over,
             self._search_everywhere,
         ]
         self._aim = 0  # the aims before it have nothing to do until there is news
@@ -98,11 +101,11 @@ class Explorer:
         while not self._route:
             if self._aim == len(self._aims):
                 return None
-            self._route = self._aims[self._aim]()
+            aim, self._aim = self._aim, self._aim + 1
+            self._route = self._aims[aim]()
             if self._route:
+                self._aim = aim
                 self._count_try(self._route[0], 1 / ROUTES_PER_GOAL)
-            else:
-                self._aim += 1
         return self._route[-1].action
 
     def observe(self, action: int, cell: int, labels: int, terminated: bool) -> None:
@@ -111,8 +114,7 @@ class Explorer:
         expected = self.map.target[move]
         outcome = FATAL if terminated and not labels & REWARD else cell
         fresh = 0 if outcome == FATAL else labels & ~episode.held
-        # Where moves slip, one that stayed in place or did something new takes a second try to settle.
-        self._count_try(move, 0.5 if self._slips and (outcome == move.cell or outcome != expected) else 1.0)
+        self._count_try(move, self._weight_of_try(move, outcome))
         self._route = self._route[:-1] if outcome == expected else []
         self._arrive(cell, labels)
         self.map.learn(move, outcome, made_a_step=bool(fresh & ~self.notebook.sightings))
@@ -139,28 +141,36 @@ class Explorer:
 
     def _meet_needs(self) -> list[Move]:
         """Visit the landmarks that have always come before some step."""
-        episode = self._episode
-        route = self._route_to_sites(self._needed_landmarks(episode.held) & ~episode.doubted)
-        if not route and episode.doubted:
-            episode.doubted = 0
-            return self._repeat_steps() or self._meet_needs()
-        return route
+        return self._route_to_sites(self._needed_landmarks(self._episode.held) & ~self._episode.doubted)
+
+    def _stop_doubting(self) -> list[Move]:
+        if self._episode.doubted:
+            self._episode.doubted = 0
+            self._plan_again()
+        return []
 
     def _search_near_sightings(self) -> list[Move]:
         """No known site has worked, so the next step must be somewhere new."""
-        cells = self._episode.sighted_cells
+        telling = self._telling_sightings()
+        cells = {clue.cell for clue in self._episode.clues if clue.label & telling}
         return self._search(lambda move: move.cell in cells and self._is_unchecked(move)) if cells else []
 
     def _tour_landmarks(self) -> list[Move]:
         stage, notebook = self._stage, self.notebook
         left = [label for label in notebook.sites if label & notebook.landmarks & ~stage.toured]
         ways_in = {notebook.way_in[site] for label in left for site in notebook.sites[label]}
-        route = self._search(lambda move: move in ways_in and stage.tries[move] < 1) if ways_in else []
-        if not route and stage.laps < TOUR_LAPS:
-            stage.laps, stage.toured = stage.laps + 1, self._episode.labels
+        return self._search(lambda move: move in ways_in and stage.tries[move] < 1) if ways_in else []
+
+    def _start_over(self) -> list[Move]:
+        """Once in a stage: a try may have slipped, or a landmark that was visited late may have been a button."""
+        episode, stage = self._episode, self._stage
+        if not stage.has_started_over and self._may_search():
+            stage.has_started_over, stage.toured = True, episode.labels
             stage.tries.clear()
-            return self._tour_landmarks()
-        return route
+            episode.tries.clear()
+            episode.discounts.clear()
+            self._plan_again()
+        return []
 
     def _search_everywhere(self) -> list[Move]:
         return self._search(self._is_unchecked)
@@ -169,22 +179,23 @@ class Explorer:
         """To a likely and near site of one of these labels, among those that have not held yet and now could."""
         episode, notebook = self._episode, self.notebook
         chances: defaultdict[Move, float] = defaultdict(float)
-        for label in each_label(labels & ~episode.held):
-            if notebook.needs(label) & ~(episode.held | episode.doubted):
-                continue
+        for label in filter(self._is_due, each_label(labels)):
             for site, count in notebook.sites[label].items():
-                if episode.tries[site] < 1:
+                if episode.tries[site] < 1 and episode.discounts.get(site, 1) > RULED_OUT:
                     chance = max(count / (notebook.episodes + 1), episode.chances.get(site, 0))
                     way_in = notebook.way_in[site]
                     chances[way_in] = max(chances[way_in], chance * episode.discounts.get(site, 1))
         return self.map.route(episode.cell, chances.get, max(chances.values())) if chances else []
 
     def _search(self, is_wanted: Callable[[Move], bool]) -> list[Move]:
-        stage = self._stage
-        if stage.steps and self._fruitless[stage.steps] >= FRUITLESS_SEARCHES + self.notebook.episodes // 10:
+        if not self._may_search():
             return []
-        stage.is_searched = True
+        self._stage.is_searched = True
         return self.map.route(self._episode.cell, is_wanted)
+
+    def _may_search(self) -> bool:
+        steps = self._stage.steps
+        return not steps or self._fruitless[steps] < FRUITLESS_SEARCHES + self.notebook.episodes // 10
 
     def _is_unchecked(self, move: Move) -> bool:
         """Whether it leads somewhere new in this stage, or may now do what it did not before: open, or pick up."""
@@ -192,6 +203,20 @@ class Explorer:
         is_new = target == move.cell or (target != FATAL and target not in self._stage.visited)
         may_be_wrong = self._slips and target != FATAL and self.map.times_confirmed(move) < TRUSTED_OUTCOMES
         return (is_new or may_be_wrong) and self._stage.tries[move] < 1
+
+    def _telling_sightings(self) -> int:
+        """All but the cues of the steps that have happened, or cannot happen yet."""
+        notebook, due, not_due = self.notebook, 0, 0
+        for step in each_label(notebook.steps):
+            if self._is_due(step):
+                due |= notebook.cues[step]
+            else:
+                not_due |= notebook.cues[step]
+        return notebook.sightings & (due | ~not_due)
+
+    def _is_due(self, label: int) -> bool:
+        episode = self._episode
+        return not label & episode.held and not self.notebook.needs(label) & ~(episode.held | episode.doubted)
 
     def _needed_landmarks(self, held: int) -> int:
         needed = 0
@@ -208,6 +233,13 @@ class Explorer:
         return 0
 
     # Keeping track.
+
+    def _weight_of_try(self, move: Move, outcome: int) -> float:
+        """Where moves slip, only one that went where it was expected to is settled by one try."""
+        expected = self.map.target[move]
+        if not self._slips or outcome == expected != move.cell:
+            return 1.0
+        return 0.5 if expected in (outcome, UNKNOWN) else 0.25
 
     def _count_try(self, move: Move, weight: float) -> None:
         self._stage.tries[move] += weight
@@ -227,10 +259,7 @@ class Explorer:
         stage.toured |= labels
         if cell not in stage.visited:
             stage.visited[cell] = labels
-            self._note_missing_cues()
-        if labels & notebook.sightings and cell not in episode.sighted_cells:
-            episode.sighted_cells.add(cell)
-            self._aim = min(self._aim, self._aims.index(self._search_near_sightings))
+            self._look_for_cues()
         for label in each_label(labels & (notebook.sightings | (notebook.steps & ~episode.held))):
             self._note_clue(Site(label, cell))
 
@@ -239,6 +268,7 @@ class Explorer:
         if clue in episode.clues:
             return
         episode.clues.add(clue)
+        self._aim = min(self._aim, self._aims.index(self._search_near_sightings))
         for site, chance in self.notebook.chances_given(clue).items():
             gain = chance - episode.chances.get(site, 0)
             if gain > 0:
@@ -246,13 +276,17 @@ class Explorer:
             if gain > STRONG_CLUE and not site.label & episode.held:
                 self._plan_again()
 
-    def _note_missing_cues(self) -> None:
+    def _look_for_cues(self) -> None:
         episode, notebook = self._episode, self.notebook
         for site, chance in notebook.chances_of_no_cue(episode.cell).items():
-            if not site.label & episode.held and not episode.labels & notebook.cue(site.label):
-                episode.discounts[site] = episode.discounts.get(site, 1) * chance
-                if self._route and self._route[0] == notebook.way_in[site]:
-                    self._plan_again()
+            if site.label & episode.held:
+                continue
+            if episode.labels & notebook.cues[site.label]:
+                episode.discounts[site] = 1  # so it was missed before
+                continue
+            episode.discounts[site] = episode.discounts.get(site, 1) * chance
+            if episode.discounts[site] < UNLIKELY and self._route and self._route[0] == notebook.way_in[site]:
+                self._plan_again()
 
     def _note_fresh_labels(self, move: Move, fresh: int, labels_before: int) -> None:
         """These labels hold for the first time in the episode."""

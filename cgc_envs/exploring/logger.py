@@ -22,9 +22,10 @@ from cgc_envs.wrappers.info import LABELS
 MIN_STEPS = 3000
 DEFAULT_CAP = 50_000
 MAX_STEPS = 10_000_000
-MIN_EPISODES = 90
+MIN_EPISODES = 100
 """Where things are hidden. A place with a chance of 5% is then missed less than once in 100 logs."""
-EPISODES_PER_PLACE = 30
+EPISODES_PER_PLACE = 50
+"""For each place of a step after its first."""
 MAX_ACTIONS = 32
 TRIAL_STEPS = 100
 """Random steps that show how wide the cells of a continuous position should be."""
@@ -77,7 +78,7 @@ class Logger:
         if notebook.sightings | notebook.steps == REWARD:  # nothing is hidden
             return True
         places = max(len(notebook.sites[step]) for step in each_label(notebook.steps))
-        return notebook.episodes >= max(MIN_EPISODES, EPISODES_PER_PLACE * places)
+        return notebook.episodes >= max(MIN_EPISODES, EPISODES_PER_PLACE * (places - 1))
 
     def play_episode(self) -> None:
         episode = Recording(self._env, self._propositions, None if self._parts else self._rng.getrandbits(31))

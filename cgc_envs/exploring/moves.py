@@ -28,7 +28,7 @@ class Map:
         self.target: dict[Move, int] = {}
         """Where each move is expected to lead: its usual outcome, unless this episode has shown otherwise."""
         self._outcomes: defaultdict[Move, dict[int, int]] = defaultdict(dict)
-        self._surprising: dict[Move, int] = {}  # the latest outcome, where that was not expected
+        self._odd_outcomes: dict[Move, list[int]] = {}  # since the move last did what was expected
         self._exceptions: set[Move] = set()
         self._repeats = self._surprises = 0
 
@@ -51,20 +51,21 @@ class Map:
         return max(self._outcomes[move].values(), default=0)
 
     def learn(self, move: Move, outcome: int, made_a_step: bool) -> None:
-        """One odd outcome may be a slip. It is an exception if it comes twice running, or a blocked move opens."""
+        """An odd outcome may be a slip. It is an exception if it comes three times running, or opens the way."""
         expected, counts = self.target[move], self._outcomes[move]
         counts[outcome] = counts.get(outcome, 0) + 1
         self._repeats += expected != UNKNOWN
         if outcome == expected:
-            self._surprising.pop(move, None)
+            self._odd_outcomes.pop(move, None)
             return
         self._surprises += expected != UNKNOWN
-        if self._surprising.get(move) == outcome or (made_a_step and expected == move.cell):
+        odd = self._odd_outcomes.setdefault(move, [])
+        odd.append(outcome)
+        if odd[-3:] == [outcome] * 3 or (made_a_step and expected == move.cell):
             self._exceptions.add(move)
             self.target[move] = outcome
         elif move not in self._exceptions:
             self.target[move] = self._usual(move)
-        self._surprising[move] = outcome
 
     def forget_exceptions(self, only_blocked: bool) -> None:
         """:param only_blocked: Keep the doors that have opened."""

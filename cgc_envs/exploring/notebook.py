@@ -38,6 +38,8 @@ class Notebook:
         self.way_in: dict[Site, Move] = {}
         """The move that has most often made it hold there."""
         self.sites_by_way: defaultdict[Move, set[Site]] = defaultdict(set)
+        self.cues: defaultdict[int, int] = defaultdict(int)
+        """For each step, the sightings that often hold just before it."""
         self._ways_in: defaultdict[Site, Counter[Move]] = defaultdict(Counter)
         self._varying, self._repeating = REWARD, 0
         self._labels_at: dict[int, int] = {}
@@ -45,7 +47,7 @@ class Notebook:
         self._places = 0  # the labels that have held together with a step
         self._episodes_with: Counter[Site] = Counter()
         self._sites_given: defaultdict[Site, Counter[Site]] = defaultdict(Counter)
-        self._cues: defaultdict[int, Counter[int]] = defaultdict(Counter)
+        self._just_before: defaultdict[int, Counter[int]] = defaultdict(Counter)
         self._looks: defaultdict[int, defaultdict[Site, Counter[bool]]] = defaultdict(lambda: defaultdict(Counter))
 
     @property
@@ -55,11 +57,6 @@ class Notebook:
     def needs(self, label: int) -> int:
         """The steps and landmarks that have always held earlier in the episode, but for the places of steps."""
         return self._always_earlier.get(label, 0) & (self.steps | (self.landmarks & ~self._places))
-
-    def cue(self, step: int) -> int:
-        """The sightings that usually hold just before the step."""
-        times = self.sites[step].total()
-        return sum(label for label, count in self._cues[step].items() if count > times / 2) & self.sightings
 
     def chances_given(self, clue: Site) -> dict[Site, float]:
         """How often each step's sites have worked in the episodes that had this clue."""
@@ -87,8 +84,10 @@ class Notebook:
     def note_step(self, site: Site, labels: int, labels_before: int, visited: dict[int, int]) -> None:
         """:param visited: The labels on first entering each cell since the step before."""
         self._places |= labels
-        self._cues[site.label].update(each_label(labels_before))
-        if cue := self.cue(site.label):
+        counts, times = self._just_before[site.label], self.sites[site.label].total()
+        counts.update(each_label(labels_before))
+        cue = self.cues[site.label] = sum(label for label in counts if counts[label] > times / 2) & self.sightings
+        if cue:
             for cell, seen in visited.items():
                 self._looks[cell][site][bool(seen & cue)] += 1
 
