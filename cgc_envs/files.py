@@ -1,6 +1,7 @@
 """Reading the files that users bring, and writing ours without ever leaving half of one."""
 
 import csv
+import gzip
 import itertools
 import json
 import os
@@ -33,8 +34,10 @@ def open_text(path: PathLike, max_bytes: int) -> Iterator[TextIO]:
     if Path(path).stat().st_size > max_bytes:
         raise InputError(f"{path}: larger than the limit of {max_bytes // MEGABYTE} MB")
     try:
-        with open(path, encoding="utf-8-sig") as file:
+        with (gzip.open if Path(path).suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
             yield file
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path}: not a gzip file, or a damaged one ({error})") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from error
 
@@ -48,7 +51,7 @@ def read_text(path: PathLike, max_bytes: int) -> str:
 def open_table(path: PathLike, required: Sequence[str], max_bytes: int) -> Iterator[tuple[list[str], Any, int]]:
     """Open a CSV below its header, which is the first line that has the `required` columns.
 
-    Yields the lower-case column names, a `csv.reader`, and the number to add to its `line_num`.
+    Yields the column names as written, a `csv.reader`, and the number to add to its `line_num`.
     """
     with open_text(path, max_bytes) as file:
         line = 0
@@ -63,7 +66,7 @@ def open_table(path: PathLike, required: Sequence[str], max_bytes: int) -> Itera
                         if twice := [name for name in required if columns.count(name) > 1]:
                             raise InputError(f"{at_line(str(path), line)}two columns are named {twice[0]!r}")
                         rows = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
-                        yield columns, rows, line
+                        yield [cell.strip() for cell in cells], rows, line
                         return
                     if any(columns) and found > nearest[0]:
                         nearest = (found, line, columns)

@@ -1,6 +1,5 @@
 """Observational data, and our compact `.npz` form of it."""
 
-import csv
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,9 +10,9 @@ from typing import Any, Self
 import numpy as np
 
 from cgc_envs.arrays import Array
-from cgc_envs.data.label_log import read_label_log
+from cgc_envs.data.label_log import OBSERVATION, OURS, read_label_log, write_label_log
 from cgc_envs.errors import InputError, at_line
-from cgc_envs.files import PathLike, open_archive, replacing, write_archive
+from cgc_envs.files import PathLike, open_archive, write_archive
 
 VERSION = 1
 
@@ -46,7 +45,7 @@ class Episodes:
         :param position: the columns of a log that give the agent's position, if not one named `position`.
         """
         if Path(path).suffix.lower() != ".npz":
-            return cls(**read_label_log(path), source=str(path))
+            return cls(**read_label_log(path, position), source=str(path))
         with open_archive(path, "observational data", VERSION) as (header, arrays):
             observations = {key: arrays.pop(f"observations{number}") for number, key in enumerate(header["keys"])}
             parts: dict[str, Any] = arrays
@@ -59,7 +58,10 @@ class Episodes:
             return replace(episodes, source=str(path))
 
     def save(self, path: PathLike) -> None:
-        """Write everything to `.npz`, or the labels to `.csv`."""
+        """Write the episodes.
+
+        :param path: a `.npz`, which is compact, or a `.csv`, which is a label log. Both keep everything.
+        """
         if check_data_suffix(path) == ".csv":
             return self._save_label_log(path)
         names = ("labels", "starts", "actions", "rewards", "times", "positions")
@@ -69,14 +71,13 @@ class Episodes:
         write_archive(path, "observational data", VERSION, header, arrays)
 
     def _save_label_log(self, path: PathLike) -> None:
-        texts = [" ".join(sorted(labels)) for labels in self.label_sets]
-        # A spreadsheet would run a cell that starts like a formula; a leading space keeps it text.
-        texts = [f" {text}" if text.startswith(("=", "+", "-", "@")) else text for text in texts]
         steps = np.arange(len(self.labels)) - self.starts[self.episode_of] if self.times is None else self.times
-        with replacing(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
-            writer = csv.writer(file)
-            writer.writerow(["episode", "step", "labels"])
-            writer.writerows(zip(self.episode_of.data, steps.data, map(texts.__getitem__, self.labels.data)))
+        numbers = {"episode": self.episode_of, "step": steps, "position": self.positions}
+        numbers |= {OURS + "action": self.actions, OURS + "reward": self.rewards}
+        numbers |= {f"{OBSERVATION}_{key}" if key else OBSERVATION: rows for key, rows in self.observations.items()}
+        texts = [" ".join(sorted(labels)) for labels in self.label_sets]
+        present = {name: values for name, values in numbers.items() if values is not None and values.size}
+        write_label_log(path, [texts[number] for number in self.labels.tolist()], present)
 
     def __len__(self) -> int:
         return len(self.starts) - 1

@@ -125,7 +125,8 @@ def check_layout(rooms: dict[str, object]) -> Layout:
 def read_layouts(path: PathLike) -> dict[Layout, float]:
     """The probability of each listed layout. A sum within rounding of 1 is scaled to 1."""
     chances: dict[Layout, float] = {}
-    with open_table(path, (*Layout._fields, "probability"), MEGABYTE) as (columns, rows, above):
+    with open_table(path, (*Layout._fields, "probability"), MEGABYTE) as (names, rows, above):
+        columns = [name.lower() for name in names]
         for row in rows:
             if not "".join(row).strip():
                 continue

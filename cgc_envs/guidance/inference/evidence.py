@@ -134,9 +134,10 @@ def count_looks(data: Episodes, views: Viewpoints, shown: list[Sightings]) -> li
     stays, first_columns = stays[order], (6 * views.of_row[order]).astype(np.int32)
     evidence = []
     for looks, hits, steps in shown:
-        kept = looks[order]
-        stay, result = stays[kept], hits[order][kept].view(np.int8)
-        previous = np.where(np.diff(stay, prepend=-1) == 0, np.roll(result, 1), np.int8(FIRST_LOOK))
+        kept = looks.take(order)
+        stay, result = stays[kept], hits.take(order)[kept].view(np.int8)
+        previous = np.full(len(stay), FIRST_LOOK, np.int8)
+        np.copyto(previous[1:], result[:-1], where=stay[1:] == stay[:-1])
         ends = np.searchsorted(stay, np.arange(len(data) + 1) * n_views).astype(np.int32)
         parts = np.ones(len(stay), np.float32), first_columns[kept] + (2 * previous + result), ends
         allowed = np.zeros((len(data), same_place.shape[1]), bool)
