@@ -12,7 +12,7 @@ _LABEL = re.compile(r"[^\s|,;]+")
 _COLLECTION = re.compile(r"(?:set|frozenset|array)?[\[({](.*)[\])}]", re.DOTALL)
 _ITEM = re.compile(r"""('[^']*'|"[^"]*")(?:\s*:\s*(?:np\.)?([^\s,}_]+))?""")  # a name; in a dict, its value too
 _STEP = re.compile(r"[-+]?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]{1,2})?")
-_AROUND_NUMBERS = re.compile(r"np\.\w+|array|dtype=\w+|[\[\](),;|]")
+_AROUND_NUMBERS = re.compile(r"np\.\w+|array|dtype=\w+|[\[\](),;|']")
 
 
 def read_labels(text: str) -> frozenset[str]:
@@ -54,7 +54,7 @@ def read_step(text: str) -> float:
 
 def read_numbers(text: str) -> list[float]:
     """One number or several, perhaps as a printed tuple, list or array. Whole numbers stay integers."""
-    words = _AROUND_NUMBERS.sub(" ", text).split()
+    words = _AROUND_NUMBERS.sub(" ", text).replace("−", "-").split()
     try:
         numbers = [int(word) if re.fullmatch(r"[-+]?[0-9]{1,18}", word) else float(word) for word in words]
     except ValueError:
@@ -62,3 +62,10 @@ def read_numbers(text: str) -> list[float]:
     if not numbers:
         raise InputError(f"expected one or more numbers, not {text[:80]!r}")
     return numbers
+
+
+def read_coordinate(text: str) -> list[float]:
+    """Exactly one number, so a comma is its decimal point."""
+    if not re.fullmatch(r"\s*[-+−]?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?\s*", text):
+        raise InputError(f"expected a plain number, not {text[:80]!r}")
+    return read_numbers(text.replace(",", "."))

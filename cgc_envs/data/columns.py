@@ -112,7 +112,9 @@ def _csv_chunks(path: PathLike) -> Iterator[_Chunk]:
 
 def _json_chunks(path: PathLike) -> Iterator[_Chunk]:
     with open_text(path, MAX_BYTES) as file:
-        numbered = ((line, record) for line, text in enumerate(file, 1) for record in _records(text, path, line))
+        first = file.readline()
+        texts = [first + file.read()] if first.strip() == "[" else itertools.chain([first], file)  # an indented list
+        numbered = ((line, record) for line, text in enumerate(texts, 1) for record in _records(text, path, line))
         while chunk := list(itertools.islice(numbered, CHUNK_ROWS)):
             names = dict.fromkeys(name for _, record in chunk for name in record)
             cells = {name.strip(): [_as_text(record.get(name)) for _, record in chunk] for name in names}

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cgc_envs.arrays import Array, Numbering, distinct_rows
-from cgc_envs.data.cells import FALSE, TRUE, read_flag, read_labels, read_numbers, read_step
+from cgc_envs.data.cells import FALSE, TRUE, read_coordinate, read_flag, read_labels, read_numbers, read_step
 from cgc_envs.data.columns import Table, read_columns
 from cgc_envs.errors import InputError, unknown
 from cgc_envs.files import PathLike, replacing
@@ -104,7 +104,7 @@ def _flag_sets(table: Table, names: list[str]) -> tuple[list[frozenset[str]], Ar
         words = {text.strip().lower() for text in texts}
         is_index = not name or name.lower().startswith("unnamed:")
         if not is_index and (words <= TRUE | FALSE or words & {"true", "false"}):
-            flags[name] = np.array(table.parse(name, read_flag))[codes]
+            flags["_".join(name.split())] = np.array(table.parse(name, read_flag))[codes]
     if not any(column.any() for column in flags.values()):
         raise _missing(table, "labels", "a log needs labels, or a true/false column for each label: ")
     rows, index = distinct_rows(np.column_stack(list(flags.values())).view(np.uint8))
@@ -117,8 +117,8 @@ def _positions(table: Table, names: Sequence[str]) -> Array | None:
     columns = [column for name in names if (column := table.find(name))]
     if columns and len(columns) < len(names):
         raise _missing(table, next(name for name in names if not table.find(name)), "for the problem's `position`: ")
-    if len(columns) > 1:  # each holds one number, so a comma is a decimal point
-        return np.hstack([_numbers(table, name, lambda text: read_numbers(text.replace(",", "."))) for name in columns])
+    if len(columns) > 1:
+        return np.hstack([_numbers(table, name, read_coordinate) for name in columns])
     if columns:
         return _numbers(table, columns[0])
     column = table.find("position")

@@ -93,6 +93,8 @@ WRITERS = {
     "lists.csv.gz": cells_as(list),
     "lines.jsonl": lambda path: frame().to_json(path, orient="records", lines=True),
     "records.json": lambda path: frame().to_json(path, orient="records"),
+    "indented.json": lambda path: frame().to_json(path, orient="records", indent=2),
+    "worded.csv": lambda path: flags(bool).rename(columns=lambda name: name.replace("_", " ").title()).to_csv(path),
     "booleans.jsonl.gz": lambda path: flags(bool).to_json(path, orient="records", lines=True),
     "sparse.jsonl": sparse_lines,
 }
@@ -113,6 +115,8 @@ def test_the_problem_may_name_the_columns_of_the_position(write):
     assert Episodes.load(log).positions is None
     with pytest.raises(InputError, match="missing column 'z'"):
         Episodes.load(log, ["x", "z"])
+    with pytest.raises(InputError, match="line 2: expected a plain number"):  # a spreadsheet's way to write -2
+        Episodes.load(write("log.csv", "episode,labels,x,y\n1,a,1,(2)"), ["x", "y"])
 
 
 @pytest.mark.parametrize("name", ["data.npz", "data.csv"])
