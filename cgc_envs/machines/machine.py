@@ -11,6 +11,7 @@ from cgc_envs.files import MEGABYTE, PathLike, read_text, write_text
 from cgc_envs.machines import dialects, dot, text_format
 from cgc_envs.machines.definition import Definition, Edge, RewardFunction
 from cgc_envs.machines.formulas import holds, names_in
+from cgc_envs.machines.ltl.translation import translate
 from cgc_envs.machines.propositions import Propositions
 
 State = str | tuple[str, tuple[int, ...]]
@@ -75,6 +76,17 @@ class RewardMachine:
         if dialect == "cgc":
             return cls(text_format.read(text, source, rewards or {}))
         return cls(dialects.read(text, source, dialect, rewards or {}))
+
+    @classmethod
+    def from_ltl(cls, formula: str) -> Self:
+        """The smallest machine that pays 1 as soon as the trace satisfies a formula, and fails once it cannot.
+
+        >>> RewardMachine.from_ltl("F(key & F door) & G !lava").states
+        ('u0', 'u1', 'done', 'failed')
+
+        :param formula: in LTLf, over the names of labels. docs/machines.md gives the syntax.
+        """
+        return cls(translate(formula))
 
     def to_text(self) -> str:
         return text_format.write(self.definition)

@@ -1,0 +1,1 @@
+"""Temporal formulas (LTLf) as machines: their syntax, decision diagrams, and the translation."""
