@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from cgc_envs.machines.builder import MachineBuilder
     from cgc_envs.machines.learning import learn_machine
     from cgc_envs.machines.machine import RewardMachine
+    from cgc_envs.machines.projection import split_machine
     from cgc_envs.solving import solve
     from cgc_envs.tabular.grid import Action, Grid
     from cgc_envs.tabular.world import Sprite, World
@@ -30,6 +31,7 @@ _HOMES = {
     "MachineBuilder": "machines.builder",
     "learn_machine": "machines.learning",
     "RewardMachine": "machines.machine",
+    "split_machine": "machines.projection",
     "solve": "solving",
     "aec_env": "teams",
     "parallel_env": "teams",
@@ -41,7 +43,7 @@ _HOMES = {
 __all__ = [
     "Action", "Episodes", "Grid", "InputError", "MachineBuilder", "Problem", "RewardMachine", "Sprite", "Thing",
     "World", "aec_env", "collect", "explore", "find_guidance", "learn_machine", "parallel_env", "register_world",
-    "solve", "task_machine",
+    "solve", "split_machine", "task_machine",
 ]  # fmt: skip
 
 
@@ -60,3 +62,4 @@ register_world("cgc/Office-v0", "cgc_envs.worlds.office:Office", 1000)
 register_world("cgc/Cookie-v0", "cgc_envs.worlds.cookie:Cookie", 5000)
 register_world("cgc/TwoKeys-v0", "cgc_envs.worlds.two_keys:TwoKeys", 5000)
 register_world("cgc/Warehouse-v0", "cgc_envs.worlds.warehouse:Warehouse", 500)
+register_world("cgc/Craft-v0", "cgc_envs.worlds.craft:Craft", 1000)

@@ -1,7 +1,6 @@
 """The worlds' IDs, and looking up what an ID stands for."""
 
 import inspect
-import os
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
@@ -50,7 +49,7 @@ def build_world(
     world: "type[World[Any]] | str", task: Any = OWN_TASK, **arguments: Any
 ) -> "tuple[World[Any], RewardMachine | None]":
     """The world, and the machine that pays in its place, if any."""
-    from cgc_envs.machines.machine import RewardMachine
+    from cgc_envs.machines.given_task import as_machine
 
     create: Any = gym.envs.registration.load_env_creator(world) if isinstance(world, str) else world
     parameters = inspect.signature(create).parameters
@@ -58,15 +57,11 @@ def build_world(
         for name in arguments:
             check_choice("argument", name, [*parameters, "task"])
     built: World[Any] = create(**arguments)
-    if task is None or isinstance(task, RewardMachine):
-        return built, task
+    if task is None:
+        return built, None
     if task == OWN_TASK:
         return built, next(iter(built.tasks().values())) if built.pays_by_machine else None
-    tasks = built.tasks()
-    if isinstance(task, str | os.PathLike) and task not in tasks and os.path.isfile(task):
-        return built, RewardMachine.load(task)
-    check_choice("task or machine file", task, tasks)
-    return built, tasks[task]
+    return built, as_machine(task, built.tasks())
 
 
 def world_of(id: str, /, **arguments: Any) -> "tuple[World[Any], RewardMachine | None]":

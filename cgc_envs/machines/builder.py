@@ -62,8 +62,13 @@ class MachineBuilder:
         self._definition.edges.append(Edge(source, target, formulas.parse(formula), reward, tests, dict(add or {})))
         return self
 
-    def build(self) -> RewardMachine:
-        return RewardMachine(replace(self._definition, edges=list(map(copy.copy, self._definition.edges))))
+    def build(self, source: str = "machine") -> RewardMachine:
+        """Check the edges so far, and make their machine.
+
+        :param source: what messages call the machine.
+        """
+        edges = list(map(copy.copy, self._definition.edges))
+        return RewardMachine(replace(self._definition, edges=edges, source=source))
 
 
 def sequence_task(labels: Iterable[str]) -> RewardMachine:

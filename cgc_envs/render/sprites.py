@@ -8,6 +8,8 @@ from cgc_envs.render.palette import AGENTS, INK, NUMBERED, WHITE, Colour, blend
 SCALE = 2
 WOOD, LEAF, RED = (140, 96, 60), (46, 140, 70), (214, 40, 48)
 PINE, STEEL = (222, 178, 116), (215, 220, 228)
+MATERIALS = {"a": WOOD, "d": LEAF, "f": (90, 100, 120), "g": (200, 140, 0), "h": (226, 50, 150)}
+WORKSHOPS = {"b": (40, 110, 230), "c": (0, 140, 140), "e": RED}
 
 
 class Pen:
@@ -168,6 +170,15 @@ def _tyre(pen: Pen, text: str) -> None:
     pen.disc(INK, 50, 44, 4, 0)
 
 
+def _craft(pen: Pen, text: str) -> None:
+    """Craft's cells are tiny, so its things fill them: workshops are square, and materials round."""
+    if text in WORKSHOPS:
+        pen.box(WORKSHOPS[text], 0, 0, 100, 100, 10, 0)
+    else:
+        pen.disc(MATERIALS.get(text, INK), 50, 50, 50, 0)
+    pen.text(text, 50, 50, 130, WHITE)
+
+
 def _letter(pen: Pen, text: str) -> None:
     pen.box({"A": (255, 196, 20), "B": (134, 203, 146)}.get(text, (132, 174, 235)), 14, 14, 72, 72, 14)
     pen.text(text[:2], 50, 53, 76)
@@ -178,6 +189,7 @@ SHAPES: dict[str, Callable[[Pen, str], None]] = {
     "button": _button, "pressed": lambda pen, text: _button(pen, text, (70, 190, 100)), "cookie": _cookie,
     "flag": _flag, "plant": _plant, "coffee": _coffee, "mail": _mail, "office": _office, "airport": _airport,
     "traveller": _traveller, "pallet": _pallet, "sign": _sign, "crate": _crate, "barrel": _barrel, "tyre": _tyre,
+    "craft": _craft,
 }  # fmt: skip
 
 

@@ -6,6 +6,7 @@ from cgc_envs.tabular.grid import Grid
 GLYPHS = {
     "apple": "a", "button": "P", "pressed": "p", "door": "D", "open door": "/", "lock": "L", "cookie": "o",
     "flag": "G", "plant": "*", "coffee": "C", "mail": "M", "office": "O", "airport": "+", "traveller": "T",
+    "pallet": "_", "sign": ".",
 }  # fmt: skip
 
 

@@ -31,6 +31,7 @@ NO_SENSE = {
     ("LetterWorld", "dqrm"): "counters",
     ("LetterWorld", "lrm-dqrm"): "nothing to learn",
     ("Office", "lrm-dqrm"): "nothing to learn",
+    ("Craft", "lrm-dqrm"): "nothing to learn",
 }
 
 

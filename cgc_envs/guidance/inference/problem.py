@@ -11,6 +11,7 @@ from cgc_envs.errors import InputError, check_choice, unknown
 from cgc_envs.files import MEGABYTE, PathLike, check_version, read_text
 from cgc_envs.machines import formulas
 from cgc_envs.machines.builder import sequence_task
+from cgc_envs.machines.given_task import as_machine
 from cgc_envs.machines.machine import RewardMachine
 from cgc_envs.machines.propositions import check_name
 
@@ -127,10 +128,10 @@ class Problem:
         check_version("the problem", "problem", table.get("version", VERSION), VERSION)
         task, things, position = table.get("task"), table.get("things", {}), table.get("position")
         if isinstance(task, str):
-            task = RewardMachine.load(Path(folder) / task)
+            task = as_machine(task, folder=folder)
         elif not isinstance(task, RewardMachine):
             if not (labels := _names(task, "task")):
-                raise InputError("`task` must list labels in order, or give the path of a machine file")
+                raise InputError("`task` must list labels in order, or give a formula or the path of a machine file")
             task = sequence_task(labels)
         if not isinstance(things, dict):
             raise InputError("describe each hidden thing in a [things.NAME] table")
