@@ -1,5 +1,8 @@
 """Commands on machine files."""
 
+import os
+import re
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,18 +17,19 @@ DOT_SUFFIXES = (".dot", ".gv")
 dialect = click.option(
     "--dialect", type=click.Choice(["cgc", "icarte", "qrm", "neary"]), help="[default: told from the file's shape]"
 )
+given_machine = click.argument("file", metavar="FILE-or-FORMULA")
 target = click.argument("target", type=options.PATH, required=False)
 
 
 @click.group()
 def machine() -> None:
-    """Check, draw, convert and learn machines."""
+    """Check, draw, convert, split and learn machines."""
 
 
-def _load(path: Path, dialect: str | None) -> "RewardMachine":
-    from cgc_envs.machines.machine import RewardMachine
+def _load(file_or_formula: str, dialect: str | None) -> "RewardMachine":
+    from cgc_envs.machines.given_task import as_machine
 
-    return RewardMachine.load(path, dialect)
+    return as_machine(file_or_formula, dialect=dialect)
 
 
 def write_machine(machine: "RewardMachine", out: Path) -> None:
@@ -45,12 +49,12 @@ def _one_output(target: Path | None, out: Path | None) -> Path | None:
 
 
 @machine.command()
-@click.argument("file", type=options.PATH)
+@given_machine
 @click.option("--env", help="Also check the propositions against this world's.")
 @click.option("--strict", is_flag=True, help="Exit with status 1 if there are faults.")
 @dialect
 @options.as_json
-def check(file: Path, env: str | None, strict: bool, dialect: str | None, as_json: bool) -> int:
+def check(file: str, env: str | None, strict: bool, dialect: str | None, as_json: bool) -> int:
     """Validate a machine, and report unreachable states and edges that can never fire."""
     from cgc_envs.envs.registry import world_of
     from cgc_envs.machines.analysis import find_faults
@@ -68,33 +72,81 @@ def check(file: Path, env: str | None, strict: bool, dialect: str | None, as_jso
 
 
 @machine.command()
-@click.argument("file", type=options.PATH)
+@given_machine
 @target
-@click.option("--out", type=options.PATH, help="A .png, .svg, .pdf or .dot file.  [default: FILE's name with .png]")
+@click.option(
+    "--out", type=options.PATH, help="A .png, .svg, .pdf or .dot file.  [default: beside FILE, or machine.png]"
+)
 @dialect
 @options.force
-def show(file: Path, target: Path | None, out: Path | None, dialect: str | None, force: bool) -> None:
+def show(file: str, target: Path | None, out: Path | None, dialect: str | None, force: bool) -> None:
     """Draw a machine."""
-    loaded, out = _load(file, dialect), _one_output(target, out) or file.with_suffix(".png")
+    default = Path(file if os.path.isfile(file) else "machine").with_suffix(".png")
+    loaded, out = _load(file, dialect), _one_output(target, out) or default
     with options.output(out, force, (*options.PICTURES, *DOT_SUFFIXES)) as written:
         write_machine(loaded, written)
     options.tell(f"Wrote {out}.")
 
 
 @machine.command()
-@click.argument("file", type=options.PATH)
+@given_machine
 @target
 @click.option("--out", type=options.PATH, help="A file in our format, or a .dot file.  [default: standard output]")
 @dialect
 @options.force
-def convert(file: Path, target: Path | None, out: Path | None, dialect: str | None, force: bool) -> None:
-    """Rewrite a machine of any dialect in our format."""
+def convert(file: str, target: Path | None, out: Path | None, dialect: str | None, force: bool) -> None:
+    """Write a formula, or a machine of any dialect, in our format."""
     out, loaded = _one_output(target, out), _load(file, dialect)
     if out is None:
         return click.echo(loaded.to_text(), nl=False)
     with options.output(out, force) as written:
         write_machine(loaded, written)
     options.tell(f"Wrote {out}.")
+
+
+@machine.command()
+@given_machine
+@click.option(
+    "--agent", "agents", multiple=True, required=True, metavar="NAME=EVENT,...", help="What one agent sees. Repeatable."
+)
+@click.option("--out", type=options.PATH, help="A folder for a sound split's NAME.rm.  [default: standard output]")
+@dialect
+@options.force
+@options.as_json
+def split(file: str, agents: tuple[str, ...], out: Path | None, dialect: str | None, force: bool, as_json: bool) -> int:
+    """Project a team's machine onto each agent's events. Exits with status 1 if the split is not sound."""
+    from cgc_envs.machines.projection import split_machine
+
+    result = split_machine(_load(file, dialect), _events_by_agent(agents))
+    machines = {agent: projection.machine for agent, projection in result.projections.items()}
+    texts = {agent: share.to_text() for agent, share in machines.items()}
+    lines = [f"# {agent}: {len(share.states):,} states" for agent, share in machines.items()]
+    if result.counterexample:
+        lines.append(f"Not sound: on `{' '.join(result.counterexample.trace)}`, {result.counterexample.cause}.")
+    elif out:
+        with ExitStack() as outputs:  # so that one file in the way stops them all
+            for agent, share in machines.items():
+                write_machine(share, outputs.enter_context(options.output(out / f"{agent}.rm", force)))
+        lines.append(f"The split is sound. Wrote {out}.")
+    else:
+        lines = [*(f"{line}\n{text}" for line, text in zip(lines, texts.values())), "# The split is sound."]
+    example = result.counterexample._asdict() if result.counterexample else None
+    states = {agent: len(share.states) for agent, share in machines.items()}
+    record = {"sound": result.is_sound, "counterexample": example, "states": states, "machines": texts}
+    options.emit(as_json, record, "\n".join(lines))
+    return int(not result.is_sound)
+
+
+def _events_by_agent(agents: tuple[str, ...]) -> dict[str, list[str]]:
+    events = {}
+    for agent in agents:
+        match = re.fullmatch(r"\s*([\w-]+)\s*=(.*)", agent)
+        if not match:
+            raise click.UsageError(f"--agent takes NAME=EVENT,... with letters and digits in NAME, not {agent!r}")
+        if match[1] in events:
+            raise click.UsageError(f"the agent {match[1]} is given twice")
+        events[match[1]] = match[2].replace(",", " ").split()
+    return events
 
 
 @machine.command()

@@ -35,8 +35,6 @@ def solve(env: str, env_args: dict[str, Any], as_json: bool) -> None:
     """Compute a world's exact reference values."""
     import cgc_envs
 
-    if "max_episode_steps" in env_args:
-        raise click.ClickException("max_episode_steps has no effect on the solver, whose episodes have no time limit")
     solution = cgc_envs.solve(env, **env_args)
     text = "No policy is sure to complete this task, so it has no best number of steps."
     if solution.best_steps is not None:
@@ -44,6 +42,9 @@ def solve(env: str, env_args: dict[str, Any], as_json: bool) -> None:
             f"Best:             {solution.best_steps:.4f} steps, with return {solution.best_return:.4g}\n"
             f"Full information: {solution.full_information_steps:.4f} steps"
         )
+    text += (
+        f"\nWithin the step limit, at best: success {solution.max_success_rate:.4f}, return {solution.max_return:.4f}"
+    )
     options.emit(as_json, vars(solution), text)
 
 

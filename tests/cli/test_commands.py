@@ -94,7 +94,6 @@ def test_machine_commands(cgc, write, tmp_path):
         ("train Office-v0 --env-arg max_episode_steps=12345678901234567890123", "too large"),
         ("train Office-v0 --data mine.csv", "--data is for"),
         ("collect Office-v0 --out a.npz --epsilon 0.5", "--epsilon has no effect"),
-        ("solve Office-v0 --env-arg max_episode_steps=5", "no effect"),
         ("findse TaxiAirports-v0 --out a.rm --picture a.bmp", "a.bmp: the name must end in"),
         ("machine learn --data mine.csv --env-arg slip=0", "--env-arg has no effect"),
         ("machine learn mine.csv --steps 5", "--steps has no effect"),

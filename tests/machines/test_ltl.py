@@ -201,3 +201,13 @@ def test_a_task_that_is_not_found_gets_the_message_for_what_was_meant(task, mess
 def test_a_file_wins_over_a_formula_of_the_same_name(write, tmp_path):
     write("F a", "initial s\naccepting t\ns -> t : b")
     assert list(as_machine("F a", folder=tmp_path).propositions) == ["b"]
+
+
+def test_the_commands_take_a_formula(cgc, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    formula = "F(mail & F office) & G !plant"
+    assert cgc("machine", "convert", formula)[1] == RewardMachine.from_ltl(formula).to_text()
+    assert "4 states, 5 edges; no faults" in cgc("machine", "check", formula, "--env", "Office-v0")[1]
+    assert cgc("machine", "show", formula)[0] == 0 and (tmp_path / "machine.png").exists()
+    assert "29.0000 steps" in cgc("solve", "Office-v0", "--env-arg", f"task={formula}")[1]
+    assert "missing.rm: no such file" in cgc("machine", "show", "missing.rm")[2]

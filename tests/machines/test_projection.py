@@ -124,3 +124,14 @@ def test_the_check_agrees_with_comparing_traces():
 def test_what_cannot_be_split_is_refused(text, events, message):
     with pytest.raises(InputError, match=message):
         split_machine(RewardMachine.from_text(text), events)
+
+
+def test_the_command_writes_a_sound_split_and_explains_another(cgc, write, tmp_path):
+    agents = [f"--agent={agent}={','.join(events)}" for agent, events in SEEN.items()]
+    command = ["machine", "split", write("team.rm", BUTTONS), "--out", tmp_path / "roles"]
+    status, out, _ = cgc(*command, *agents[:2], "--agent=three=on3,off3,red")
+    assert status == 1 and "Not sound: on `on3`" in out and not (tmp_path / "roles").exists()
+    assert cgc(*command, *agents)[0] == 0
+    assert [len(RewardMachine.load(tmp_path / "roles" / f"{agent}.rm").states) for agent in SEEN] == [4, 5, 4]
+    (tmp_path / "roles" / "one.rm").unlink()
+    assert "already exists" in cgc(*command, *agents)[2] and len(list((tmp_path / "roles").iterdir())) == 2

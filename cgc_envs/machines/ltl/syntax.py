@@ -13,7 +13,8 @@ BINARY = ("<->", "->", "|", "&", "U", "R")
 """From the loosest to the tightest."""
 
 _SPELLINGS = {"~": "!", "not": "!", "&&": "&", "and": "&", "||": "|", "or": "|", "=>": "->", "<=>": "<->"}
-_PREFIX = r"(?:WX|[XFG])(?=(?:WX|[XFG])*(?![\w.@/+-]))"  # so that GF is two operators, and Goal is a name
+# GF is two operators, and Goal is a name. The bound keeps a long word from being scanned once for each letter.
+_PREFIX = rf"(?:WX|[XFG])(?=(?:WX|[XFG]){{0,{MAX_DEPTH}}}(?![\w.@/+-]))"
 _TOKEN = re.compile(rf"{_PREFIX}|{NAME}|<[-=]>|[-=]>|&&|\|\||\S")
 _END = ""
 
