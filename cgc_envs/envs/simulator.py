@@ -1,7 +1,7 @@
 """Stepping a world's tables from plain Python, for the single and team environments."""
 
 from array import array
-from functools import partial
+from dataclasses import dataclass
 from operator import index
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from cgc_envs.arrays import Array, Memo
 from cgc_envs.envs.base import bad_action
-from cgc_envs.tabular.tables import SUCCESS, Tables, draw_outcome
+from cgc_envs.tabular.tables import SUCCESS, Tables
 
 
 class View(NamedTuple):
@@ -19,7 +19,8 @@ class View(NamedTuple):
     labels: int
 
 
-class WorldStep(NamedTuple):
+@dataclass(frozen=True, slots=True)  # its fields are read faster than a named tuple's
+class WorldStep:
     """One outcome of the tables, in plain numbers."""
 
     state: int
@@ -36,9 +37,8 @@ class Simulator:
     def __init__(self, tables: Tables) -> None:
         self.tables = tables
         # Indexing an `array` gives plain numbers, several times faster than NumPy gives its scalars.
-        first, cumulative = array("i", tables.first.astype(np.intc).tobytes()), array("d", tables.cumulative.tobytes())
-        self.draw_outcome = partial(draw_outcome, first, cumulative, tables.n_actions, tables.slip)
-        """`draw_outcome(state, action, uniform)` gives the number of a step's outcome."""
+        self.first = array("i", tables.first.astype(np.intc).tobytes())
+        self.cumulative = array("d", tables.cumulative.tobytes())
         self.steps, self.views = Memo(self._step), Memo(self._view)
         self._start_states, self._start_cumulative = tables.start_states.tolist(), tables.start_cumulative
 

@@ -1,6 +1,5 @@
 """A world as a Gymnasium environment."""
 
-from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
@@ -10,7 +9,7 @@ from cgc_envs.arrays import Array
 from cgc_envs.envs.base import METADATA, WorldBase
 from cgc_envs.envs.simulator import Simulator
 from cgc_envs.envs.streams import Stream, first_counter
-from cgc_envs.tabular.tables import compile_world
+from cgc_envs.tabular.tables import compile_world, draw_outcome
 from cgc_envs.tabular.world import World
 from cgc_envs.wrappers.encoding import categorical_space
 from cgc_envs.wrappers.info import IS_SUCCESS, LABELS, Info
@@ -27,16 +26,14 @@ class WorldEnv(WorldBase, gym.Env[Array, Any]):
 
     def __init__(self, world: World[Any], render_mode: str | None = None) -> None:
         super().__init__(world, compile_world(world), render_mode)
-        self.simulator = Simulator(self.tables)
+        self.simulator = simulator = Simulator(self.tables)
         self.observation_space = categorical_space(world.observation_sizes)
         self.action_space = gym.spaces.Discrete(world.n_actions)
-        self._steps, self._draw_outcome = self.simulator.steps, self.simulator.draw_outcome
-        self._state, self._over, self._n_actions = 0, True, world.n_actions
-
-    @cached_property
-    def stream(self) -> Stream:
+        self._first, self._cumulative, self._steps = simulator.first, simulator.cumulative, simulator.steps
+        self._n_actions, self._slip = world.n_actions, self.tables.slip
+        self._state, self._over = 0, True
+        self.stream = Stream(first_counter(np.random.default_rng()))
         """The random numbers of resets and steps. It starts from `np_random`, and again whenever that is set."""
-        return Stream(first_counter(self.np_random))
 
     @property
     def np_random(self) -> np.random.Generator:
@@ -49,7 +46,7 @@ class WorldEnv(WorldBase, gym.Env[Array, Any]):
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
         super().reset(seed=seed)
-        if seed is not None:
+        if seed is not None or self._np_random is None:  # copies of an unused environment must differ
             self.stream = Stream(first_counter(self.np_random))
         self._state, self._over = self.simulator.draw_start(self.stream.draw(), self._chosen_start(options)), False
         obs, labels = self.simulator.views[self._state]
@@ -63,7 +60,8 @@ class WorldEnv(WorldBase, gym.Env[Array, Any]):
             action = self.simulator.check_action(action)
         if self._over:
             raise gym.error.ResetNeeded("no episode is under way: call reset() before step()")
-        outcome = self._draw_outcome(self._state, action, self.stream.draw())
+        uniform = self.stream.draw()
+        outcome = draw_outcome(self._first, self._cumulative, self._n_actions, self._slip, self._state, action, uniform)
         step = self._steps[outcome]
         self._state, self._over = step.state, step.terminated
         if self.displays:

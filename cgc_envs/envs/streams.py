@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 INCREMENT = np.uint64(0x9E3779B97F4A7C15)
-_NEXT_DRAWS = np.arange(256, 0, -1, dtype=np.uint64) * INCREMENT  # backwards, since lists pop from the end
+_NEXT_DRAWS = np.arange(512, 0, -1, dtype=np.uint64) * INCREMENT  # backwards, since lists pop from the end
 
 
 def uniform_at(counter: Any) -> Any:

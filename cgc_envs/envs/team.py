@@ -13,7 +13,7 @@ from cgc_envs.envs.base import METADATA, WorldBase
 from cgc_envs.envs.simulator import Simulator
 from cgc_envs.envs.streams import Stream, first_counter
 from cgc_envs.errors import InputError, check_count
-from cgc_envs.tabular.tables import compile_world
+from cgc_envs.tabular.tables import compile_world, draw_outcome
 from cgc_envs.tabular.world import World
 from cgc_envs.wrappers.encoding import categorical_space
 from cgc_envs.wrappers.info import IS_SUCCESS, LABELS, Info
@@ -81,13 +81,15 @@ class WorldParallelEnv(WorldBase, ParallelEnv[str, Any, Any]):
             chosen = [simulator.check_action(actions[agent]) for agent in agents]
         except KeyError as error:
             raise InputError(f"no action was given for {error.args[0]}") from None
+        tables, first, cumulative = self.tables, simulator.first, simulator.cumulative
         total, ended, success, labels = 0.0, False, False, []
         for number, action in enumerate(chosen):
             if ended:  # a teammate has just finished, so this agent stays put
                 labels.append(simulator.views[offset + cells[number]].labels)
                 continue
-            step = simulator.steps[simulator.draw_outcome(offset + cells[number], action, self.stream.draw())]
-            cells[number] = step.state % len(self.tables.cells)
+            state, uniform = offset + cells[number], self.stream.draw()
+            step = simulator.steps[draw_outcome(first, cumulative, tables.n_actions, tables.slip, state, action, uniform)]
+            cells[number] = step.state % len(tables.cells)
             offset, total = step.state - cells[number], total + step.reward
             ended, success = step.terminated, step.success
             labels.append(step.labels)

@@ -98,7 +98,8 @@ class GuidedShaping(Wrapper):
         reward, previous_cell, cell = float(reward), self._cell, self._locate(obs, info)
         self._state, added = self.shaping.steps[self._state, info[LABELS], previous_cell, cell, terminated, reward > 0]
         self._cell = cell
-        self._post()
+        if self._boards:
+            self._post()
         info = {**info, TASK_REWARD: reward, CELL: cell, PREVIOUS_CELL: previous_cell}
         return obs, reward + added, terminated, truncated, info
 

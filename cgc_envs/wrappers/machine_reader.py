@@ -1,6 +1,7 @@
 """Running a machine on an environment's labels, for every form of the machine wrappers."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -20,7 +21,8 @@ from cgc_envs.wrappers.info import Info, info_mask
 from cgc_envs.wrappers.order import check_machine_may_pay, check_no_labels_are_skipped
 
 
-class MachineStep(NamedTuple):
+@dataclass(frozen=True, slots=True)  # its fields are read faster than a named tuple's
+class MachineStep:
     """A `TaskStep` in plain numbers, with what it adds to `info`."""
 
     state: int

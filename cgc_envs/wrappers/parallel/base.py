@@ -63,9 +63,12 @@ class TeamWrapper(BaseParallelWrapper[Any, Any, Any]):
         return obs, infos
 
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
-        step = JointStep(*map(dict, self.env.step(actions)))  # copies, since an environment may keep its own
+        obs, rewards, terminated, truncated, infos = self.env.step(actions)
+        step = JointStep({**obs}, {**rewards}, {**terminated}, truncated, {**infos})  # the environment may keep its own
         self.advance(self._agents_in(step.obs, actions), actions, step)
         return step
 
     def _agents_in(self, obs: ByAgent, actions: ByAgent) -> list[Any]:
+        if obs.keys() <= self._possible:
+            return list(obs)
         return [key for key in obs if key in self._possible or key in actions or key in self.env.agents]

@@ -75,7 +75,7 @@ class RewardMachineObservation(TeamWrapper):
         for agent in agents:
             self._labels[agent] = infos[agent][LABELS]
             obs[agent] = self._encodings[agent].join(obs[agent], self._templates[agent, self._state])
-            infos[agent] = infos[agent] | entries
+            infos[agent] = {**infos[agent], **entries}
         for board in self._boards:
             board.post_caption(self._reader.caption(self._state))
 
@@ -88,6 +88,13 @@ class RewardMachineTask(RewardMachineObservation):
 
     machine_pays = True
 
+    def __init__(self, env: Parallel, machine: RewardMachine) -> None:
+        super().__init__(env, machine)
+        self._constants = Memo(self._constants_of)
+
+    def _constants_of(self, agent: Any) -> Info:
+        return self._reader.constants(self.observation_space(agent))
+
     @property
     def agents(self) -> list[Any]:  # type: ignore[override]
         return [] if self.table.terminal[self._state] else self.env.agents
@@ -99,4 +106,4 @@ class RewardMachineTask(RewardMachineObservation):
             step.rewards[agent], step.terminated[agent] = reward, move.terminated or machine_ended
             info = step.infos[agent]
             info[MACHINE_LABELS] = self._reader.own_labels[info[LABELS]]
-            info.update(self._reader.constants(self._encodings[agent].space))
+            info.update(self._constants[agent])
