@@ -60,7 +60,8 @@ class WorldEnv(WorldBase, gym.Env[Array, Any]):
             action = self.simulator.check_action(action)
         if self._over:
             raise gym.error.ResetNeeded("no episode is under way: call reset() before step()")
-        uniform = self.stream.draw()
+        ready = self.stream.ready
+        uniform = ready.pop() if ready else self.stream.draw()
         outcome = draw_outcome(self._first, self._cumulative, self._n_actions, self._slip, self._state, action, uniform)
         step = self._steps[outcome]
         self._state, self._over = step.state, step.terminated

@@ -32,16 +32,17 @@ class Stream:
 
     def __init__(self, counter: int) -> None:
         self._last_counter = int(counter)
-        self._ready: list[float] = []
+        self.ready: list[float] = []
+        """The next numbers, last first. Popping one is a `draw` without the cost of the call."""
 
     @property
     def counter(self) -> int:
         """The state after the latest draw."""
-        return (self._last_counter - len(self._ready) * int(INCREMENT)) % 2**64
+        return (self._last_counter - len(self.ready) * int(INCREMENT)) % 2**64
 
     def draw(self) -> float:
         """The next number in [0, 1)."""
-        if not self._ready:
+        if not self.ready:
             counters = np.uint64(self._last_counter) + _NEXT_DRAWS
-            self._last_counter, self._ready = int(counters[0]), uniform_at(counters).tolist()
-        return self._ready.pop()
+            self._last_counter, self.ready = int(counters[0]), uniform_at(counters).tolist()
+        return self.ready.pop()

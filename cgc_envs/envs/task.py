@@ -1,6 +1,7 @@
 """A fast form of `RewardMachineTask` for our own worlds."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from cgc_envs.arrays import Array, Memo
 from cgc_envs.envs.single import WorldEnv
@@ -10,7 +11,8 @@ from cgc_envs.wrappers.base import Step
 from cgc_envs.wrappers.info import IS_SUCCESS, LABELS, Info
 
 
-class _WholeStep(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class _WholeStep:
     state: int
     labels: int
     obs: Array
@@ -27,6 +29,7 @@ class WorldTask(RewardMachineTask):
     def __init__(self, env: WorldEnv, machine: RewardMachine) -> None:
         super().__init__(env, machine)
         self._whole_steps = Memo(self._whole_step)
+        self._remembers = not self._boards and not self._reader.calls_functions
 
     @property
     def spec(self) -> Any:  # type: ignore[override]
@@ -42,9 +45,9 @@ class WorldTask(RewardMachineTask):
         return _WholeStep(step.state, world.labels, obs, step.reward, step.terminated, info)
 
     def step(self, action: Any) -> Step:
-        if self._boards or self._reader.calls_functions:
+        if not self._remembers:
             return super().step(action)
-        key = self._state, self._labels, self.env.advance(action)
-        self._state, self._labels, obs, reward, terminated, self._last_info = self._whole_steps[key]
+        step = self._whole_steps[self._state, self._labels, self.env.advance(action)]
+        self._state, self._labels, self._last_info = step.state, step.labels, step.info
         self._states_met[self._state] = None
-        return obs.copy(), reward, terminated, False, self._last_info.copy()
+        return step.obs.copy(), step.reward, step.terminated, False, step.info.copy()

@@ -88,7 +88,9 @@ class WorldParallelEnv(WorldBase, ParallelEnv[str, Any, Any]):
                 labels.append(simulator.views[offset + cells[number]].labels)
                 continue
             state, uniform = offset + cells[number], self.stream.draw()
-            step = simulator.steps[draw_outcome(first, cumulative, tables.n_actions, tables.slip, state, action, uniform)]
+            step = simulator.steps[
+                draw_outcome(first, cumulative, tables.n_actions, tables.slip, state, action, uniform)
+            ]
             cells[number] = step.state % len(tables.cells)
             offset, total = step.state - cells[number], total + step.reward
             ended, success = step.terminated, step.success

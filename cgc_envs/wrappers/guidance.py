@@ -100,7 +100,7 @@ class GuidedShaping(Wrapper):
         self._cell = cell
         if self._boards:
             self._post()
-        info = {**info, TASK_REWARD: reward, CELL: cell, PREVIOUS_CELL: previous_cell}
+        info[TASK_REWARD], info[CELL], info[PREVIOUS_CELL] = reward, cell, previous_cell
         return obs, reward + added, terminated, truncated, info
 
     def _post(self) -> None:

@@ -64,7 +64,8 @@ class RewardMachineObservation(Wrapper):
     def step(self, action: Any) -> Step:
         obs, reward, terminated, truncated, info = self.env.step(action)
         step = self._reader.step(self._state, None, action, obs, False, info)
-        info = {**info, **step.entries, PREVIOUS_LABELS: self._labels}
+        info |= step.entries
+        info[PREVIOUS_LABELS] = self._labels
         return self._enter(step.state, obs, info), reward, terminated, truncated, info
 
     def _enter(self, state: int, obs: Any, info: Info) -> Any:

@@ -33,7 +33,7 @@ def check_parallel(env: object) -> None:
 
 
 class TeamWrapper(BaseParallelWrapper[Any, Any, Any]):
-    """Subclasses change each reset and step in place, by replacing an agent's entry in its dicts.
+    """Subclasses change each reset and step in place.
 
     Keys that are not agents, such as PettingZoo's `common`, pass through.
 

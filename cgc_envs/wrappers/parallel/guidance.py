@@ -6,7 +6,6 @@ from gymnasium import spaces
 
 from cgc_envs.arrays import Memo
 from cgc_envs.errors import InputError, check_choice
-from cgc_envs.guidance.follower import Follower
 from cgc_envs.guidance.guide import Guide
 from cgc_envs.guidance.shaping import NAVIGATION_BONUS, choose_mode
 from cgc_envs.guidance.team import TeamFollower, TeamState
@@ -22,22 +21,21 @@ class _Following(TeamWrapper):
 
     _state: TeamState
 
-    def __init__(self, env: Parallel, follower: Follower) -> None:
+    def __init__(self, env: Parallel, team: TeamFollower) -> None:
         super().__init__(env)
-        self.guide, self.team = follower.guide, TeamFollower(follower)
+        self.guide, self.team = team.follower.guide, team
 
-    def _follow(self, agents: list[Any], obs: ByAgent, infos: ByAgent, fresh: bool) -> list[int]:
-        """Move on, and give the labels that were read."""
-        labels = [infos[agent][LABELS] for agent in agents]
-        cells = [self.guide.positions.locate(obs[agent], infos[agent]) for agent in agents]
+    def _follow(self, agents: list[Any], obs: ByAgent, infos: ByAgent, fresh: bool) -> None:
+        labels, locate = [infos[agent][LABELS] for agent in agents], self.guide.positions.locate
+        cells = [locate(obs[agent], infos[agent]) for agent in agents]
         self._state = self.team.start(labels, cells) if fresh else self.team.move(self._state, labels, cells)
         for board in self._boards:
             board.post_caption(self.team.caption(self._state), self.guide.has_subgoals)
-        return labels
 
 
-def _shows_subgoals(env: Parallel, guide: Guide) -> bool:
-    return any(isinstance(layer, SubgoalObservation) and layer.guide is guide for layer in layers(env))
+def _showing(env: Parallel, guide: Guide) -> "SubgoalObservation | None":
+    """The wrapper that shows this guide's subgoals, if there is one."""
+    return next((each for each in layers(env) if isinstance(each, SubgoalObservation) and each.guide is guide), None)
 
 
 class SubgoalObservation(_Following):
@@ -47,9 +45,9 @@ class SubgoalObservation(_Following):
         check_guide(env, guide)
         shown = shown_follower(env, guide)
         self.follower = shown or guide.follower(propositions_of(env))
-        super().__init__(env, self.follower)
+        super().__init__(env, TeamFollower(self.follower))
         # The team's one machine does not tell an agent which subgoal is its own.
-        self._is_shown = _shows_subgoals(env, guide) if guide.has_subgoals else shown is not None
+        self._is_shown = bool(_showing(env, guide) if guide.has_subgoals else shown)
         self._encodings = Memo(self._encoding)
 
     def _encoding(self, agent: Any) -> Encoding:
@@ -88,27 +86,34 @@ class GuidedShaping(_Following):
     ) -> None:
         check_choice("shaping mode for a team", choose_mode(mode, gamma), ("progress", "potential"))
         check_guide(env, guide)
-        if guide.has_subgoals and not _shows_subgoals(env, guide):
+        if guide.has_subgoals and _showing(env, guide) is None:
             env = SubgoalObservation(env, guide)
-        self.shaping = shaping_for(env, guide, gamma, mode, bonus)
-        super().__init__(env, self.shaping.follower)
+        self.shaping, shown = shaping_for(env, guide, gamma, mode, bonus), _showing(env, guide)
+        self._shown = shown if shown and shown.follower is self.shaping.follower else None
+        super().__init__(env, self._shown.team if self._shown else TeamFollower(self.shaping.follower))
         self._cells: ByAgent = {}
+
+    def _follow(self, agents: list[Any], obs: ByAgent, infos: ByAgent, fresh: bool) -> None:
+        if self._shown:  # it has just done the same work
+            self._state = self._shown._state
+        else:
+            super()._follow(agents, obs, infos, fresh)
 
     def begin(self, agents: list[Any], obs: ByAgent, infos: ByAgent) -> None:
         self._follow(agents, obs, infos, fresh=True)
         self._cells = dict(zip(agents, self._state.cells))
         for agent in agents:
-            infos[agent] = infos[agent] | {CELL: self._cells[agent]}
+            infos[agent][CELL] = self._cells[agent]
 
     def advance(self, agents: list[Any], actions: ByAgent, step: JointStep) -> None:
         if self.guide.has_subgoals and agents != list(self._cells):
             raise InputError("an agent has joined or left, but shaping towards subgoals needs a fixed team")
-        before = self._state
-        labels = self._follow(agents, step.obs, step.infos, fresh=False)
-        rewards, ended = [float(step.rewards[agent]) for agent in agents], [step.terminated[agent] for agent in agents]
-        paid = [reward > 0 for reward in rewards]
+        before, rewards, infos = self._state, step.rewards, step.infos
+        self._follow(agents, step.obs, infos, fresh=False)
+        labels, ended = [infos[agent][LABELS] for agent in agents], [step.terminated[agent] for agent in agents]
+        paid = [rewards[agent] > 0 for agent in agents]
         shares = self.shaping.added_for_team(self.team, before, self._state, labels, ended, paid)
-        for agent, reward, added, cell in zip(agents, rewards, shares, self._state.cells):
-            entries = {TASK_REWARD: reward, CELL: cell, PREVIOUS_CELL: self._cells.get(agent, cell)}
-            step.rewards[agent], step.infos[agent] = reward + added, step.infos[agent] | entries
-            self._cells[agent] = cell
+        for agent, added, cell in zip(agents, shares, self._state.cells):
+            info, reward = infos[agent], float(rewards[agent])
+            info[TASK_REWARD], info[CELL], info[PREVIOUS_CELL] = reward, cell, self._cells.get(agent, cell)
+            rewards[agent], self._cells[agent] = reward + added, cell

@@ -60,7 +60,8 @@ class RewardMachineObservation(TeamWrapper):
             move = self._reader.step(
                 self._state, self._ground.get(agent), actions.get(agent), step.obs[agent], ended, info
             )
-            step.infos[agent] = {**info, **move.entries, PREVIOUS_LABELS: self._labels.get(agent, 0)}
+            info |= move.entries
+            info[PREVIOUS_LABELS] = self._labels.get(agent, 0)
             self._state = move.state
             moves.append(move)
         for key in (MACHINE_STATE, IS_SUCCESS):  # all are told how the joint step ended
@@ -75,7 +76,7 @@ class RewardMachineObservation(TeamWrapper):
         for agent in agents:
             self._labels[agent] = infos[agent][LABELS]
             obs[agent] = self._encodings[agent].join(obs[agent], self._templates[agent, self._state])
-            infos[agent] = {**infos[agent], **entries}
+            infos[agent] |= entries
         for board in self._boards:
             board.post_caption(self._reader.caption(self._state))
 
