@@ -1,8 +1,7 @@
-"""The one place that stacks wrappers on a world: its task, what a guide shows the agent, and the shaping."""
+"""The one place that stacks wrappers on a world: what a guide shows the agent, and the shaping."""
 
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import gymnasium as gym
 
@@ -11,8 +10,9 @@ from cgc_envs.envs.registry import full_id, world_of
 from cgc_envs.envs.team_batch import TeamBatch
 from cgc_envs.errors import InputError
 from cgc_envs.guidance.guide import Guide
+from cgc_envs.lookup import find_attribute
 from cgc_envs.machines.machine import RewardMachine
-from cgc_envs.wrappers import GuidedShaping, RewardMachineObservation, RewardMachineTask, SubgoalObservation
+from cgc_envs.wrappers import GuidedShaping, RewardMachineObservation, SubgoalObservation
 
 
 def has_machine(guide: Guide) -> bool:
@@ -44,45 +44,42 @@ class EnvStack:
     n_agents: int | None = None
     replays_states: bool = False
 
-    @cached_property
+    def __post_init__(self) -> None:
+        world_of(self.env_id, **self.env_args)  # it refuses the arguments by which `gym.make` would import a module
+
+    @property
     def task(self) -> RewardMachine | None:
         """The machine that pays in the world's place, if any."""
         return world_of(self.env_id, **self.env_args)[1]
 
+    @property
+    def _needs_machine(self) -> bool:
+        return self.replays_states or self.shaping in ("potential", "paper")
+
+    def unshaped(self) -> Self:
+        """The same observations, with the task's own reward."""
+        return replace(self, shaping="none", replays_states=self._needs_machine)
+
     def single(self) -> Any:
         """A Gymnasium environment."""
-        return self._wrap(gym.make(full_id(self.env_id), **self._world_args))
+        return self._wrap(gym.make(full_id(self.env_id), **self.env_args))
 
     def batch(self, size: int, render_mode: str | None = None, autoreset_mode: str = "Disabled") -> Any:
         """A Gymnasium vector environment of `size` worlds, with a row for each agent."""
-        arguments = {**self._world_args, "render_mode": render_mode}
+        arguments = {**self.env_args, "render_mode": render_mode}
         if self.n_agents is not None:
-            return TeamBatch(
-                [self._wrap(cgc_envs.parallel_env(self.env_id, self.n_agents, **arguments)) for _ in range(size)]
-            )
+            teams = (cgc_envs.parallel_env(self.env_id, self.n_agents, **arguments) for _ in range(size))
+            return TeamBatch(list(map(self._wrap, teams)))
         return self._wrap(gym.make_vec(full_id(self.env_id), size, autoreset_mode=autoreset_mode, **arguments))
 
-    @cached_property
-    def _world_args(self) -> dict[str, Any]:
-        world_of(self.env_id, **self.env_args)  # it refuses the arguments by which `gym.make` would import a module
-        # The task goes on as a wrapper, whose infos are what counterfactual replay reads.
-        return {**self.env_args, "task": None}
-
     def _wrap(self, env: Any) -> Any:
-        if self.task is not None:
-            env = RewardMachineTask(env, self.task)
-        if self.guide is not None:
-            env = self._show(env, self.guide)
-        if self.guide is not None and self.shaping != "none":
-            env = GuidedShaping(env, self.guide, self.gamma, self.shaping)
-        return env
-
-    def _show(self, env: Any, guide: Guide) -> Any:
-        if guide.has_subgoals and self.n_agents is not None:
-            return SubgoalObservation(env, guide)
+        guide = self.guide
+        if guide is None:
+            return env
         guide.check_fit(env)
-        if guide.machine != self.task:  # the task is shown already
+        shows_machine = not guide.has_subgoals or (self._needs_machine and self.n_agents is None)
+        if shows_machine and guide.machine != find_attribute(env, "machine"):  # a task that pays is shown already
             env = RewardMachineObservation(env, guide.machine)
-            if env.render_mode:  # for the belief in the side panel
-                env = SubgoalObservation(env, guide)
-        return env
+        if not shows_machine or env.render_mode:  # above the machine, it only puts the belief in the side panel
+            env = SubgoalObservation(env, guide)
+        return env if self.shaping == "none" else GuidedShaping(env, guide, self.gamma, self.shaping)

@@ -2,6 +2,7 @@
 
 import doctest
 import importlib
+import json
 import re
 import runpy
 import shlex
@@ -9,11 +10,17 @@ from pathlib import Path
 
 import gymnasium as gym
 import pytest
+from stable_baselines3 import DQN
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
+from cgc_envs.wrappers import GuidedShaping, RewardMachineObservation
+from cgc_sb3 import QLearning
+from cgc_sb3.runs import algorithms
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RELEASED_PAGES = sorted((ROOT / "tests" / "data" / "released-docs").glob("*.md"))
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+)"|( skip))?\n((?s:.*?))^```', re.MULTILINE)
 
 
@@ -34,10 +41,13 @@ def scratch(tmp_path, monkeypatch, no_waiting):
         del gym.registry[id]
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
-def test_snippets(page, cgc):
+def blocks_of(page):
+    return BLOCK.findall(page.read_text())
+
+
+def run_blocks(page, cgc):
     namespace = {}
-    for language, title, skip, code in BLOCK.findall(page.read_text()):
+    for language, title, skip, code in blocks_of(page):
         if title:
             Path(title).write_text(code)
         elif language == "python" and not skip:
@@ -48,25 +58,56 @@ def test_snippets(page, cgc):
                 assert status == 0, err
 
 
+@pytest.mark.parametrize("page", list(filter(blocks_of, PAGES)), ids=lambda page: page.name)
+def test_snippets(page, cgc):
+    run_blocks(page, cgc)
+
+
+@pytest.mark.parametrize("page", RELEASED_PAGES, ids=lambda page: page.name)
+def test_the_first_releases_snippets_still_run(page, cgc):
+    if blocks_of(page) in map(blocks_of, PAGES):
+        pytest.skip("they are today's snippets too")
+    run_blocks(page, cgc)
+
+
+def test_a_new_algorithm_takes_one_file(cgc, tmp_path, monkeypatch):
+    (code,) = (code for _, title, _, code in blocks_of(ROOT / "docs" / "development.md") if title == "a2c.py")
+    Path("a2c.py").write_text(code)
+    monkeypatch.setattr(algorithms, "__path__", [*algorithms.__path__, str(tmp_path)])
+    assert "SB3's A2C" in cgc("list")[1]
+    command = ["train", "TaxiAirports-v0", "--algo", "a2c", "--out", "run"]
+    assert "did you mean 'n_steps'" in cgc(*command, "--set", "nsteps=4")[2]
+    assert "on-policy" in cgc(*command, "--counterfactual")[2]
+    assert cgc(*command, "--steps", 10_000)[0] == cgc(*command, "--steps", 20_000, "--resume")[0] == 0
+    assert json.loads(cgc("eval", "run", "--json")[1])["success_rate"] >= 0.9
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-@pytest.mark.parametrize(
-    ("scripts", "said"),
-    [
-        (["train_dqn", "watch"], "steps, success"),
-        (["train_team"], "joint steps an episode"),
-        (["train_recurrent_ppo"], "steps an episode"),
-    ],
-)
-def test_scripts(scripts, said, capsys, monkeypatch):
+def run_script(name):
+    return runpy.run_path(str(ROOT / "scripts" / f"{name}.py"))
+
+
+@pytest.mark.parametrize("script", ["train_team", "train_recurrent_ppo"])
+def test_the_training_scripts_run(script, monkeypatch):
+    """That they also learn is in test_learning.py."""
     monkeypatch.setattr(gym.spec("cgc/LockedDoors-v0"), "max_episode_steps", 150)
-    for script in scripts:
-        runpy.run_path(str(ROOT / "scripts" / f"{script}.py"))
-    assert said in capsys.readouterr().out
+    assert run_script(script)["model"].num_timesteps >= 500
+
+
+def test_the_watching_script_shows_a_trained_agent_succeed(capsys, monkeypatch):
+    guide = run_script("train_dqn")["guide"]
+    assert DQN.load("dqn_locked_doors.zip").num_timesteps >= 500
+    # Its training was cut short, so a table that learns in a second stands in for it.
+    env = GuidedShaping(RewardMachineObservation(gym.make("cgc/LockedDoors-v0"), guide.machine), guide)
+    agent = QLearning(env, learning_rate=0.2, initial_value=0.0, seed=0).learn(500_000)
+    monkeypatch.setattr(DQN, "load", lambda *_, **__: agent)
+    run_script("watch")
+    assert "success: True" in capsys.readouterr().out
 
 
 def test_docstring_examples():

@@ -1,6 +1,7 @@
 """The learning goals, in full. Each is judged on evaluation episodes, over several seeds."""
 
 import re
+import runpy
 from pathlib import Path
 
 import gymnasium as gym
@@ -40,7 +41,7 @@ def test_the_defaults_reach_their_goal(env, options, most_steps, seeds, needed, 
     reached = 0
     for seed in range(seeds):
         train(env, tmp_path / str(seed), seed=seed, **options)
-        result = evaluate(tmp_path / str(seed), 4000, seed)
+        result = evaluate(tmp_path / str(seed), 4000, seed, last=True)
         print(env, options, seed, result["success_rate"], result["mean_success_steps"])
         reached += result["success_rate"] >= 0.99 and result["mean_success_steps"] <= most_steps
     assert reached >= needed
@@ -73,3 +74,18 @@ def test_lrm_scores_as_well_as_the_perfect_machine(id):
         print(id, seed, learned, perfect)
         reached += learned <= perfect + 1e-6
     assert reached >= 4
+
+
+@pytest.mark.parametrize(
+    ("scripts", "said"),
+    [
+        (["train_dqn", "watch"], "success: True"),
+        (["train_team"], r"success (1\.00|0\.9[5-9])"),
+        (["train_recurrent_ppo"], r"success (1\.00|0\.9[5-9])"),
+    ],
+)
+def test_the_scripts_learn(scripts, said, tmp_path, monkeypatch, capsys, no_waiting):
+    monkeypatch.chdir(tmp_path)
+    for script in scripts:
+        runpy.run_path(str(Path(__file__).parents[1] / "scripts" / f"{script}.py"))
+    assert re.search(said, capsys.readouterr().out)

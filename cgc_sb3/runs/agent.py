@@ -1,6 +1,5 @@
 """Bringing a run's agent back, and letting it act."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +23,7 @@ class Actor:
 
     def __init__(self, learner: Learner, forgets_at_subgoals: bool = False) -> None:
         self.learner, self.forgets_at_subgoals = learner, forgets_at_subgoals
-        self.stack = replace(learner.stack, shaping="none")
+        self.stack = learner.stack.unshaped()
         self._memory, self._subgoals = None, np.zeros(0)
         self._decided: dict[bytes, int] = {}
 

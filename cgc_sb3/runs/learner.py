@@ -42,6 +42,8 @@ class Learner(ABC):
     """None leaves the choice to the world."""
     linear_shaping: ClassVar[str] = "potential"
     """Its default shaping under a linear plan."""
+    is_off_policy: ClassVar[bool] = False
+    """Whether it can learn from steps that it did not take, as `--counterfactual` asks."""
     needs_machine: ClassVar[bool] = False
     """Whether it works on the states of a machine, even without `--counterfactual`. It then cannot train a team."""
     has_memory: ClassVar[bool] = False
@@ -53,6 +55,8 @@ class Learner(ABC):
     @classmethod
     def check(cls, settings: Settings, world: WorldFacts) -> None:
         """Refuse settings under which this algorithm would go wrong."""
+        if settings.counterfactual and not cls.is_off_policy:
+            raise InputError(f"{settings.algo} is on-policy, so it cannot learn from --counterfactual experience")
         if settings.agents is not None and (cls.needs_machine or settings.counterfactual):
             raise InputError(
                 f"a team cannot train with {'--counterfactual' if settings.counterfactual else settings.algo}: "

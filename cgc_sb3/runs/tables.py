@@ -55,7 +55,7 @@ class EpisodeLog:
             values = np.unique(column)
             cells.append(np.array([f",{value:.10g}{ending}" for value in values], "S")[values.searchsorted(column)])
         with self.path.open("ab") as file:
-            file.write(np.rec.fromarrays(cells).tobytes().replace(b"\0", b""))
+            file.write(np.rec.fromarrays(cells).tobytes().translate(None, b"\0"))
 
     def read(self) -> Array:
         """The rows that `append` was given."""

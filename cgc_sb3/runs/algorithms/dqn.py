@@ -33,6 +33,7 @@ class DqnLearner(Sb3Learner):
 
     model_class: ClassVar[Any] = DQN
     family = "deep-q"
+    is_off_policy = True
 
     @classmethod
     def check(cls, settings: Settings, world: WorldFacts) -> None:

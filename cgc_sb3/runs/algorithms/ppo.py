@@ -31,8 +31,7 @@ class PpoLearner(Sb3Learner):
 
     @classmethod
     def check(cls, settings: Settings, world: WorldFacts) -> None:
-        if settings.counterfactual:
-            raise InputError(f"{settings.algo} is on-policy, so it cannot learn from --counterfactual experience")
+        super().check(settings, world)
         if settings.hyperparameters["n_steps"] * max(settings.hyperparameters["n_envs"], settings.agents or 1) < 2:
             raise InputError(f"{settings.algo} compares the steps of a rollout, so n_steps × n_envs must be at least 2")
 

@@ -21,6 +21,7 @@ class TabularLearner(Learner):
         initial_value: Annotated[float, Field(ge=-1e9, le=1e9)] = 2.0
 
     default_steps = 300_000
+    is_off_policy = True
     needs_machine = True  # the compiled loop steps a machine's table
     steps_between_saves = 50_000
 

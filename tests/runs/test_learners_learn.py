@@ -1,0 +1,36 @@
+"""A short check that each learner learns. The goals themselves are in tests/test_learning.py."""
+
+import pytest
+
+from cgc_sb3 import evaluate, train
+from cgc_sb3.runs import loop
+from cgc_sb3.runs.algorithms import algorithm_files
+
+TAXI = "TaxiAirports-v0"
+HASTY = {"net_arch": [64], "learning_rate": 0.005, "learning_starts": 160, "target_update_interval": 160}
+SMALL_LSTM = {"net_arch": [32], "lstm_hidden_size": 16, "learning_rate": 0.005}
+SHORT_SEARCH = {"max_states": 4, "trace_steps": 3000, "search_effort": 0.005}
+# A world, the options, and the least success. Four learned states cannot remember all that Taxi-airports needs.
+CASES = {
+    "q": (TAXI, {"algo": "q", "steps": 20_000}, 0.95),
+    "dqn": (TAXI, {"algo": "dqn", "steps": 12_000, "hyperparameters": HASTY}, 0.9),
+    "ddqn": (TAXI, {"algo": "ddqn", "steps": 12_000, "hyperparameters": HASTY}, 0.9),
+    "dqrm": (TAXI, {"algo": "dqrm", "steps": 16_000, "hyperparameters": HASTY}, 0.9),
+    "lrm-dqrm": (TAXI, {"algo": "lrm-dqrm", "steps": 24_000, "hyperparameters": HASTY | SHORT_SEARCH}, 0.6),
+    "ppo": (TAXI, {"algo": "ppo", "steps": 25_000}, 0.9),
+    "recurrent-ppo": (TAXI, {"algo": "recurrent-ppo", "steps": 25_000, "hyperparameters": SMALL_LSTM}, 0.9),
+    "team": (TAXI, {"algo": "ddqn", "agents": 2, "steps": 8000, "hyperparameters": HASTY}, 0.9),
+    "potential": (TAXI, {"algo": "ddqn", "shaping": "potential", "steps": 20_000, "hyperparameters": HASTY}, 0.8),
+    "replay": ("LetterWorld-v0", {"algo": "ddqn", "counterfactual": True, "steps": 50_000}, 0.9),
+}
+
+
+@pytest.mark.parametrize("name", sorted({*CASES, *algorithm_files()}))
+def test_it_learns(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "VALIDATIONS", 1)
+    monkeypatch.setattr(loop, "VALIDATION_EPISODES", 2)
+    env, options, least_success = CASES[name]
+    for run, steps in (("untrained", 1), ("trained", options["steps"])):
+        train(env, tmp_path / run, seed=100, **options | {"steps": steps})
+    assert evaluate(tmp_path / "untrained", 50, last=True)["success_rate"] < least_success / 2
+    assert evaluate(tmp_path / "trained", 200, last=True)["success_rate"] >= least_success
