@@ -31,7 +31,8 @@ class WorldVectorTask(WorldVectorEnv):
     def __init__(self, world: World[Any], machine: RewardMachine, *settings: Any) -> None:
         self.machine = machine
         super().__init__(world, *settings)
-        tables, reader = self.tables, MachineReader(self, machine, pays=True)
+        tables = self.tables
+        reader = MachineReader(self, machine, pays=True, observation_size=tables.observations.shape[1])
         self._reader, self._labels = reader, np.zeros(self.num_envs, np.int64)
         names = [machine.states.index(machine.split(state)[0]) for state in tables.machine_states]
         self._machine_states = np.repeat(names, tables.world.n_states)
@@ -42,7 +43,7 @@ class WorldVectorTask(WorldVectorEnv):
             keys.MACHINE_LABELS: np.tile(own_labels, len(tables.machine_states)),
             keys.WORLD_ENDED: np.tile(tables.world.endings > 0, len(tables.machine_states)),
         }
-        for key, value in reader.constants(self.single_observation_space).items():
+        for key, value in reader.constants.items():
             by_outcome[key] = np.full(len(tables.labels), value)
         # The outcome -1, of a row that was reset, reads the blank at the end.
         self._by_outcome = [(key, "_" + key, np.pad(column, (0, 1))) for key, column in by_outcome.items()]

@@ -23,6 +23,7 @@ from gymnasium import spaces
 from cgc_envs.arrays import Array, Memo
 from cgc_envs.errors import InputError
 from cgc_envs.guidance.positions import INNER_KEY
+from cgc_envs.lookup import check_machine
 from cgc_envs.machines.definition import MAX_COUNTER
 from cgc_envs.machines.machine import RewardMachine
 from cgc_envs.machines.table import MachineTable
@@ -130,12 +131,15 @@ class Encoding:
         self._front, self._is_matrix = slice(self._size), flat and len(shape) > 1
         self.space = self._outer_space(counter_lows)
         self._dtype = self.space.dtype or np.float32
+        self.size = self._size + self.suffix.width if flat else 0
+        """The entries in an outer observation, or 0 for a Dict."""
         self._feature_templates = Memo(self._feature_template)
 
     @classmethod
     def for_machine(cls, inner: spaces.Space[Any], machine: RewardMachine) -> Self:
+        """The encoding that shows this machine's feature and counters."""
         lows = []
-        for counter, start in machine.definition.counters.items():
+        for counter, start in check_machine(machine).definition.counters.items():
             falls = (edge for edge in machine.definition.edges if edge.changes.get(counter, 0) < 0)
             guarded = all(edge.changes[counter] == -1 and edge.is_zero.get(counter) is False for edge in falls)
             lows.append(0 if guarded and start >= 0 else -MAX_COUNTER)

@@ -40,9 +40,9 @@ class RewardMachineObservation(Wrapper):
 
     def __init__(self, env: gym.Env[Any, Any], machine: RewardMachine) -> None:
         super().__init__(env, machine=machine)
-        self._reader = MachineReader(env, machine, self.machine_pays)
-        self.machine, self.table = machine, self._reader.table
         self.encoding = Encoding.for_machine(env.observation_space, machine)
+        self._reader = MachineReader(env, machine, self.machine_pays, self.encoding.size)
+        self.machine, self.table = machine, self._reader.table
         self.observation_space = self.encoding.space
         self._templates = Memo(partial(self._reader.template, self.encoding))
         self._state, self._labels = self.table.initial, 0
@@ -92,7 +92,6 @@ class RewardMachineTask(RewardMachineObservation):
 
     def __init__(self, env: gym.Env[Any, Any], machine: RewardMachine) -> None:
         super().__init__(env, machine)
-        self._constants = self._reader.constants(self.observation_space)
         self._ground: Any = None
         self._last_info: Info | None = None
         self._states_met = {self._state: None}  # a set that keeps its order
@@ -114,8 +113,9 @@ class RewardMachineTask(RewardMachineObservation):
         return self._enter(step.state, obs, info), step.reward, step.terminated, truncated, info
 
     def _step_info(self, info: Info, entries: Info, previous_labels: int) -> Info:
-        own_labels = self._reader.own_labels[info[LABELS]]
-        return {**info, **entries, **self._constants, PREVIOUS_LABELS: previous_labels, MACHINE_LABELS: own_labels}
+        info = info | entries
+        info[PREVIOUS_LABELS], info[MACHINE_LABELS] = previous_labels, self._reader.own_labels[info[LABELS]]
+        return info
 
     def generate_counterfactual_experience(self, ground_obs: Any, action: Any, next_ground_obs: Any) -> tuple[Any, ...]:
         """The last real step, replayed from every machine state, with every counter value met so far.

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
 from cgc_envs.arrays import Array, Memo
 from cgc_envs.guidance.follower import Caption
@@ -37,18 +36,21 @@ class MachineReader:
     :param env: The labelled environment beneath the wrapper.
     :param machine: The machine.
     :param pays: Whether the machine is the task, and is not only shown.
+    :param observation_size: The `size` of the wrapper's encoding.
     """
 
-    def __init__(self, env: Any, machine: RewardMachine, pays: bool) -> None:
+    def __init__(self, env: Any, machine: RewardMachine, pays: bool, observation_size: int = 0) -> None:
         self.machine, self.pays = check_machine(machine), pays
         self.table = MachineTable(machine, propositions_of(env))
         check_no_labels_are_skipped(env)
+        self.constants: Info = {keys.OBSERVATION_SIZE: observation_size}
+        """What a step tells a replay buffer, which sees nothing of the environment but `info`."""
         if pays:
             check_machine_may_pay(env)
+            self.constants[keys.HIDES_STATE] = bool(find_attribute(env, "hides_state"))
         self.calls_functions = pays and bool(machine.reward_functions)
         self.own_labels = Memo(self._own_labels)
         """From the environment's mask to the machine's."""
-        self._hides_state = bool(find_attribute(env, "hides_state"))
         self._steps, self._payable = Memo(self._step), Memo(self._payable_functions)
 
     def outcome(self, state: Any, move: Any, world_ended: Any, paid: Array | None = None) -> tuple[TaskStep, Info]:
@@ -75,13 +77,8 @@ class MachineReader:
     def _step(self, key: tuple[int, int, bool], paid: Array | None = None) -> MachineStep:
         state, labels, world_ended = key
         step, entries = self.outcome(state, self.table.moves[state][labels].number, bool(world_ended), paid)
-        plain_entries = {name: value.item() for name, value in entries.items()}
+        plain_entries = {name: value.item() for name, value in entries.items()} | self.constants
         return MachineStep(int(step.state), float(step.reward), bool(step.terminated), plain_entries)
-
-    def constants(self, space: spaces.Space[Any]) -> Info:
-        """What a task tells a replay buffer, which sees nothing of the environment but `info`."""
-        size = space.shape[0] if space.shape else 0
-        return {keys.OBSERVATION_SIZE: size, keys.HIDES_STATE: self._hides_state}
 
     def function_rewards(self, obs: Any, action: Any, next_obs: Any, info: Info) -> Array:
         """What each reward function pays for this step, if these labels could fire its edge; else 0."""

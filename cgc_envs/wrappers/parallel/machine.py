@@ -13,6 +13,7 @@ from cgc_envs.wrappers.info import (
     LABELS,
     MACHINE_LABELS,
     MACHINE_STATE,
+    OBSERVATION_SIZE,
     PREVIOUS_LABELS,
     PREVIOUS_MACHINE_STATE,
     Info,
@@ -61,7 +62,7 @@ class RewardMachineObservation(TeamWrapper):
                 self._state, self._ground.get(agent), actions.get(agent), step.obs[agent], ended, info
             )
             info |= move.entries
-            info[PREVIOUS_LABELS] = self._labels.get(agent, 0)
+            info[PREVIOUS_LABELS], info[OBSERVATION_SIZE] = self._labels.get(agent, 0), self._encodings[agent].size
             self._state = move.state
             moves.append(move)
         for key in (MACHINE_STATE, IS_SUCCESS):  # all are told how the joint step ended
@@ -89,13 +90,6 @@ class RewardMachineTask(RewardMachineObservation):
 
     machine_pays = True
 
-    def __init__(self, env: Parallel, machine: RewardMachine) -> None:
-        super().__init__(env, machine)
-        self._constants = Memo(self._constants_of)
-
-    def _constants_of(self, agent: Any) -> Info:
-        return self._reader.constants(self.observation_space(agent))
-
     @property
     def agents(self) -> list[Any]:  # type: ignore[override]
         return [] if self.table.terminal[self._state] else self.env.agents
@@ -107,4 +101,3 @@ class RewardMachineTask(RewardMachineObservation):
             step.rewards[agent], step.terminated[agent] = reward, move.terminated or machine_ended
             info = step.infos[agent]
             info[MACHINE_LABELS] = self._reader.own_labels[info[LABELS]]
-            info.update(self._constants[agent])

@@ -21,9 +21,10 @@ class RewardMachineObservation(EpisodeWrapper):
 
     def __init__(self, env: VectorEnv, machine: RewardMachine) -> None:
         super().__init__(env)
-        self._reader = MachineReader(env, machine, self.machine_pays)
-        self.machine, self.table = machine, self._reader.table
         self.encoding = Encoding.for_machine(env.single_observation_space, machine)
+        self._reader = MachineReader(env, machine, self.machine_pays, self.encoding.size)
+        self.machine, self.table = machine, self._reader.table
+        self._constants = {key: np.full(env.num_envs, value) for key, value in self._reader.constants.items()}
         self._set_observation_space(self.encoding.space)
         self._states = np.full(env.num_envs, self.table.initial)
         self._labels = self.table.propositions.array([0] * env.num_envs)
@@ -45,7 +46,9 @@ class RewardMachineObservation(EpisodeWrapper):
     def _read(self, rows: Rows, world_ended: Array, info: Info, paid: Array | None = None) -> TaskStep:
         states, labels = self._states[rows], info[LABELS][rows]
         step, entries = self._reader.outcome(states, self.table.step(states, labels), world_ended, paid)
-        self.add_info(info, rows, entries | {PREVIOUS_LABELS: self._labels[rows].copy()})
+        for key, column in (*self._constants.items(), (PREVIOUS_LABELS, self._labels)):
+            entries[key] = column[rows].copy()
+        self.add_info(info, rows, entries)
         self._enter(rows, step.state, labels)
         return step
 
@@ -65,7 +68,6 @@ class RewardMachineTask(RewardMachineObservation):
         if machine.terminal:
             check_partial_resets(env)
         self._transitions = Transitions(env)
-        self._constants = self._reader.constants(self.single_observation_space)
 
     def begin(self, rows: Rows, obs: Any, info: Info) -> None:
         super().begin(rows, obs, info)
@@ -77,8 +79,7 @@ class RewardMachineTask(RewardMachineObservation):
     ) -> tuple[Array, Array]:
         reader, paid = self._reader, None
         own_labels = [reader.own_labels[labels] for labels in info[LABELS][rows].tolist()]
-        entries = {key: np.array([value]).repeat(len(rewards)) for key, value in self._constants.items()}
-        entries[MACHINE_LABELS] = self.machine.propositions.array(own_labels)
+        entries = {MACHINE_LABELS: self.machine.propositions.array(own_labels)}
         if reader.calls_functions:
             steps = self._transitions.of(rows, actions, obs, info)
             entries[MACHINE_REWARDS] = paid = np.array([reader.function_rewards(*step) for step in steps])
