@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from cgc_envs.data.episodes import Episodes
     from cgc_envs.exploring.logger import explore
     from cgc_envs.guidance.inference.problem import Problem, Thing
+    from cgc_envs.guidance.store import load_guide
     from cgc_envs.guiding import find_guidance
     from cgc_envs.machines.builder import MachineBuilder
     from cgc_envs.machines.learning import learn_machine
@@ -29,6 +30,7 @@ _HOMES = {
     "Thing": "guidance.inference.problem",
     "find_guidance": "guiding",
     "MachineBuilder": "machines.builder",
+    "load_guide": "guidance.store",
     "learn_machine": "machines.learning",
     "RewardMachine": "machines.machine",
     "split_machine": "machines.projection",
@@ -42,7 +44,8 @@ _HOMES = {
 }
 __all__ = [
     "Action", "Episodes", "Grid", "InputError", "MachineBuilder", "Problem", "RewardMachine", "Sprite", "Thing",
-    "World", "aec_env", "collect", "explore", "find_guidance", "learn_machine", "parallel_env", "register_world",
+    "World", "aec_env", "collect", "explore", "find_guidance", "learn_machine",
+    "load_guide", "parallel_env", "register_world",
     "solve", "split_machine", "task_machine",
 ]  # fmt: skip
 

@@ -1,65 +1,93 @@
 """`find_guidance`: from an environment or a problem, and data, to a guide."""
 
 import os
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any
 
 from cgc_envs.data.episodes import Episodes
-from cgc_envs.errors import InputError, check_choice, unknown
+from cgc_envs.errors import InputError, unknown
 from cgc_envs.files import PathLike
 from cgc_envs.guidance.guide import MachineGuide
 from cgc_envs.guidance.inference.problem import Problem
+from cgc_envs.guidance.positions import default_position
 from cgc_envs.lookup import find_attribute
 from cgc_envs.machines.machine import RewardMachine
 
-if TYPE_CHECKING:
-    from cgc_envs.guidance.plan_guide import PlanGuide
 
-
-@overload
-def find_guidance(env: Any, data: None = None) -> MachineGuide: ...
-@overload
-def find_guidance(
-    env: Any, data: Episodes | PathLike, plan: str = ..., method: str = ..., problem: Any = ..., **sampling: int
-) -> "PlanGuide": ...
 def find_guidance(
     env: Any,
     data: Episodes | PathLike | None = None,
     plan: str = "branching",
     method: str = "exact",
     problem: Problem | PathLike | None = None,
-    **sampling: int,
-) -> "MachineGuide | PlanGuide":
-    """A guide for `GuidedShaping`.
+    *,
+    map_data: Episodes | PathLike | None = None,
+    prior: str = "data",
+    generations: int = 2000,
+    population: int = 200,
+    seed: int = 0,
+) -> Any:
+    """A guide for `SubgoalObservation` and `GuidedShaping`.
 
-    With `data` (episodes, or the path of a log): the posterior, FindSE's sequence and a `plan`, which is
-    "branching" or "linear". `method` is "exact", or "sampled" for the paper's Algorithm 1, which also takes
-    `generations`, `population` and `seed`. Our worlds know their `problem`; for any other environment pass
-    one, or the path of its file. A problem may also stand in place of `env`.
+    It is a `PlanGuide` where things are hidden, a `MapGuide` where nothing is, and a `MachineGuide` with no data.
 
-    With no data: a guide from the environment's own machine, or from a machine given in place of `env`.
+    :param env: A labelled environment. A problem, the path of its file or a machine may stand in its place.
+    :param data: Episodes, or the path of a log. With none, the guide comes from the environment's machine alone.
+    :param plan: "branching", which reacts to what it sees, or "linear" for the paper's chain.
+    :param method: How FindSE searches: "exact", or "sampled" for the paper's Algorithm 1.
+    :param problem: What is hidden, or the path of its file. Our worlds know theirs. Without one, nothing is hidden,
+        and the task is the environment's own machine.
+    :param map_data: Episodes from which to learn the map, if `data` has no positions.
+    :param prior: "uniform" ignores what the data says of where things are, as a control.
+    :param generations: For Algorithm 1.
+    :param population: For Algorithm 1.
+    :param seed: For Algorithm 1.
     """
-    for name in sampling:
-        check_choice("argument", name, ("plan", "method", "problem", "generations", "population", "seed"))
+    is_plain = (plan, method, prior) == ("branching", "exact", "data")
     if data is None:
-        if (plan, method, problem) != ("branching", "exact", None):
-            raise InputError("plan, method and problem apply only with data")
+        if not is_plain or problem is not None or map_data is not None:
+            raise InputError("plan, method, problem, prior and map_data apply only with data")
         return MachineGuide(_own_machine(env))
-    from cgc_envs.guidance.plan_guide import guide_from_data  # loads SciPy
+    from cgc_envs.guidance import from_data  # loads SciPy
 
-    if isinstance(env, Problem | str | os.PathLike):
-        env, problem = None, env
-    problem = problem or find_attribute(env, "problem")
-    if problem is None:
-        name = getattr(getattr(env, "spec", None), "id", "this environment")
-        raise InputError(f"{name} does not say what is hidden in which places, so guidance from data needs a problem")
+    if isinstance(env, Problem | str | os.PathLike | RewardMachine):
+        env, problem = None, Problem(env) if isinstance(env, RewardMachine) else env
+    problem = _problem_for(env) if problem is None else problem
     problem = problem if isinstance(problem, Problem) else Problem.load(problem)
     if (known := find_attribute(env, "propositions")) is not None:
         for label in problem.labels:
             if label not in known:
                 raise InputError(f"the problem does not fit the environment: {unknown('label', label, known)}")
-    return guide_from_data(
-        problem, data if isinstance(data, Episodes) else Episodes.load(data), plan, method, **sampling
-    )
+    columns = None if env is None else default_position(env)
+    mapped = None if map_data is None else _episodes(map_data, problem)
+    logs = from_data.Logs(problem, _episodes(data, problem), mapped, columns)
+    if problem.things:
+        sampling = {"generations": generations, "population": population, "seed": seed}
+        guide: Any = from_data.guide_from_data(problem, logs, plan, method, prior, known, sampling)
+    elif is_plain:
+        guide = from_data.guide_from_map(problem, logs)
+    else:
+        raise InputError("nothing is hidden here, so there is no plan, method or prior to choose")
+    if env is not None:
+        guide.check_fit(env)
+    return guide
+
+
+def _episodes(data: Episodes | PathLike, problem: Problem) -> Episodes:
+    return data if isinstance(data, Episodes) else Episodes.load(data, problem.position_columns)
+
+
+def _problem_for(env: Any) -> Problem:
+    problem, machine = find_attribute(env, "problem"), find_attribute(env, "machine")
+    if isinstance(problem, Problem):
+        return problem
+    world = find_attribute(env, "world")
+    if getattr(world, "hides_state", False) or (machine is None and not hasattr(world, "tasks")):
+        name = getattr(getattr(env, "spec", None), "id", "this environment")
+        raise InputError(
+            f"{name} does not say what is hidden in which places, so guidance from data needs a problem"
+            + ("" if world else "; or, with nothing hidden, a RewardMachineTask")
+        )
+    return Problem(_own_machine(env))
 
 
 def _own_machine(env: Any) -> RewardMachine:

@@ -36,6 +36,17 @@ class Aim(NamedTuple):
     """`UNDER_WAY`, `FAILED` or `FINISHED`."""
 
 
+class Situation(NamedTuple):
+    """All that a decision depends on, but for where the agent is."""
+
+    task: int
+    """The number of the task's state."""
+    evidence: bytes
+    """Empty until things are in place."""
+    looked: int = 0
+    """A bit for each place that has been in view."""
+
+
 class Caption(NamedTuple):
     """A state in words."""
 
@@ -72,6 +83,27 @@ class Follower(ABC):
     @abstractmethod
     def caption(self, state: Any) -> Caption: ...
 
+    @abstractmethod
+    def situation(self, state: Any) -> Situation: ...
+
+    # A team keeps a state for each agent. By default all agents have the same one.
+
+    def hear(self, state: Any, labels: int, cell: int) -> Any:
+        """Like `move`, but the goal is left for the team to choose."""
+        return self.move(state, labels, cell)
+
+    def share(self, state: Any, teammate: Any) -> Any:
+        """The state with a teammate's newer knowledge."""
+        return teammate
+
+    def assign(self, state: Any, goal: int) -> Any:
+        """The state with this goal of the atlas."""
+        return state
+
+    def settle(self, state: Any) -> Any:
+        """The state with the goal that a lone agent would choose."""
+        return state
+
 
 class MachineFollower(Follower):
     """Follows `guide.machine`. States are numbers in `table`, and `aim` also takes an array of them."""
@@ -102,3 +134,6 @@ class MachineFollower(Follower):
 
     def caption(self, state: int) -> Caption:
         return self.guide.caption_of(self.table.states[state])
+
+    def situation(self, state: int) -> Situation:
+        return self.guide.situation_of(self.table.states[state])

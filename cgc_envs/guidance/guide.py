@@ -10,8 +10,9 @@ import numpy as np
 
 from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError
-from cgc_envs.guidance.follower import FAILED, FINISHED, UNDER_WAY, Aim, Caption, Follower, MachineFollower
-from cgc_envs.guidance.positions import Positions
+from cgc_envs.guidance.follower import FAILED, FINISHED, UNDER_WAY, Aim, Caption, Follower, MachineFollower, Situation
+from cgc_envs.guidance.footprint import Footprint
+from cgc_envs.guidance.positions import NOWHERE, Positions
 from cgc_envs.machines.analysis import counter_bound, state_values
 from cgc_envs.machines.machine import RewardMachine, State
 from cgc_envs.machines.propositions import Propositions
@@ -42,6 +43,21 @@ class Guide(ABC):
         """(fields, cells): steps to a subgoal; NaN where the data does not say."""
         raise InputError("this shaping needs subgoals, so it needs a guide from data; use potential shaping")
 
+    @property
+    def footprint(self) -> Footprint:
+        """What the guide's data showed of its map."""
+        return Footprint({}, np.zeros((0, 2), np.int64))
+
+    @property
+    def steps_per_cell(self) -> float:
+        """More than 1 where a position is continuous, and its cells are wider than a step."""
+        return 1.0
+
+    @property
+    def is_too_sparse(self) -> bool:
+        """Whether progress shaping would have too little to say between one subgoal and the next."""
+        return False
+
     def follower(self, propositions: Propositions) -> Follower:
         """What follows this guide in an environment with these labels."""
         return MachineFollower(self, propositions)
@@ -59,9 +75,18 @@ class Guide(ABC):
 
     def aim_of(self, state: State, propositions: Propositions) -> Aim:
         """What a state of `machine` is after."""
-        name = self.machine.split(state)[0]
-        outcome = FINISHED if name in self.machine.accepting else FAILED if name in self.machine.failing else UNDER_WAY
-        return Aim(0, 0, 0, False, outcome)
+        return Aim(0, 0, 0, False, self.outcome_of(state, self.machine))
+
+    @staticmethod
+    def outcome_of(state: State, machine: RewardMachine) -> int:
+        name = machine.split(state)[0]
+        if name in machine.accepting:
+            return FINISHED
+        return FAILED if name in machine.failing else UNDER_WAY
+
+    def situation_of(self, state: State) -> Situation:
+        """What a state of `machine` knows."""
+        return Situation(0, b"")
 
     def caption_of(self, state: State) -> Caption:
         """A state of `machine` in words."""
@@ -89,9 +114,9 @@ class MachineGuide(Guide):
     def machine(self) -> RewardMachine:
         return self.task
 
-    @cached_property
+    @property
     def positions(self) -> Positions:
-        return Positions(np.zeros((0, 0), np.int64))
+        return NOWHERE
 
     @cached_property
     def _values(self) -> dict[State, float]:

@@ -1,49 +1,55 @@
-"""Guidance from observational data: the posterior, FindSE's sequence, a plan and its potential."""
+"""Guidance where things are hidden: the posterior, FindSE's sequence, and a plan that searches."""
 
-import warnings
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from cgc_envs.arrays import Array
-from cgc_envs.data.episodes import Episodes
-from cgc_envs.errors import check_choice
-from cgc_envs.guidance.follower import UNDER_WAY, Aim, Caption
-from cgc_envs.guidance.guide import Guide
-from cgc_envs.guidance.inference.infer import infer
+from cgc_envs.errors import InputError
+from cgc_envs.guidance.follower import Caption, Follower, MachineFollower, Situation
+from cgc_envs.guidance.inference.infer import Inference
 from cgc_envs.guidance.inference.posterior import Posterior
-from cgc_envs.guidance.inference.problem import ORIGIN, Problem, Site
-from cgc_envs.guidance.planning.atlas import Atlas, survey
-from cgc_envs.guidance.planning.branching import PlanTooLargeError
-from cgc_envs.guidance.planning.findse import FindSE, Route
-from cgc_envs.guidance.planning.plan import DONE, Plan, linear_plan
-from cgc_envs.guidance.planning.planners import BranchingPlanner, SearchPlanner
-from cgc_envs.guidance.positions import Positions
+from cgc_envs.guidance.inference.sensors import Sensors
+from cgc_envs.guidance.map_guide import MapGuide
+from cgc_envs.guidance.planning import evidence
+from cgc_envs.guidance.planning.atlas import NO_FIELD
+from cgc_envs.guidance.planning.findse import Route
+from cgc_envs.guidance.planning.plan import DONE, Plan
 from cgc_envs.machines.machine import RewardMachine, State
 from cgc_envs.machines.propositions import Propositions
 
-PLANS = ("branching", "linear")
-METHODS = ("exact", "sampled")
+if TYPE_CHECKING:  # these load numba
+    from cgc_envs.guidance.planning.dispatch import Dispatcher
+    from cgc_envs.guidance.planning.planner import Planner
 
 
-class GuidanceWarning(UserWarning):
-    """The data is thin, some of it was dropped, or an approximation stands in."""
+class Features(NamedTuple):
+    """The subgoals that a learner can be shown. Goals that lie the same way are one subgoal."""
+
+    names: tuple[str, ...]
+    of_field: dict[int, int]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PlanGuide(Guide):
-    problem: Problem
-    posterior: Posterior
-    atlas: Atlas
+class PlanGuide(MapGuide):
+    inference: Inference
     routes: list[Route]
     """FindSE's answer, then the runners-up."""
-    plan: Plan
-    notes: list[str]
-    data_episodes: int
-    data_steps: int
+    kind: str
+    """`branching` or `linear`."""
+    written_plan: Plan | None = None
+    """The plan as a machine, if that is already known."""
+    names_steps_alone: bool = False
+    """In a file of format 1, a subgoal names a step without its place, so agents are shown the place until in it."""
+
+    @property
+    def posterior(self) -> Posterior:
+        return self.inference.posterior
+
+    @property
+    def sensors(self) -> Sensors:
+        return self.inference.sensors
 
     @property
     def sequence(self) -> list[str]:
@@ -53,140 +59,76 @@ class PlanGuide(Guide):
     def probability(self) -> float:
         return self.routes[0].probability
 
-    @property
-    def machine(self) -> RewardMachine:
-        return self.plan.machine
+    @cached_property
+    def planner(self) -> "Planner":
+        from cgc_envs.guidance.planning.planner import Planner
+
+        return Planner(self.inference, self.atlas)
+
+    @cached_property
+    def dispatcher(self) -> "Dispatcher":
+        from cgc_envs.guidance.planning.dispatch import Dispatcher
+
+        if self.kind == "linear":
+            raise InputError("a team needs the branching plan, which holds the shared belief")
+        return Dispatcher(self)
+
+    @cached_property
+    def plan(self) -> Plan:
+        if self.written_plan is not None:
+            return self.written_plan
+        from cgc_envs.guidance.planning.branching import NOT_A_MACHINE, Branching
+
+        if not self.sensors.is_exact:
+            raise InputError(NOT_A_MACHINE.format("its sensors are not exact"))
+        return Branching(self.planner).to_plan()
+
+    def follows(self, machine: RewardMachine) -> bool:
+        return DONE in machine.accepting and super().follows(machine)
+
+    def follower(self, propositions: Propositions) -> Follower:
+        if self.kind == "linear" or self.names_steps_alone:
+            return MachineFollower(self, propositions)
+        from cgc_envs.guidance.closed_loop import ClosedLoop
+
+        return ClosedLoop(self, propositions)
+
+    @cached_property
+    def features(self) -> Features:
+        fields = [field for field in np.unique(self.atlas.field_of).tolist() if field != NO_FIELD]
+        names = [self.atlas.goals[f].site.name if self.names_steps_alone else self.atlas.name_of(f) for f in fields]
+        numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
+        return Features(tuple(numbers), {field: numbers[name] for field, name in zip(fields, names)})
 
     @property
-    def positions(self) -> Positions:
-        return self.atlas.positions
+    def is_too_sparse(self) -> bool:
+        return not self.names_steps_alone and super().is_too_sparse  # a stored run must carry on as it began
 
-    @property
-    def has_subgoals(self) -> bool:
-        return True
+    def expected_travel(self) -> dict[str, float]:
+        """The expected steps of the `branching` plan, and of a `search` that tries the likeliest places near it."""
+        atlas, state = self.atlas, self.problem.task.states.index(self.problem.initial)
+        outset = atlas.steps(atlas.goals[0].site, self.problem.outset)
+        estimates = self.planner.expected_steps(state, atlas.cell_at(self.problem.outset))
+        steps = {name: outset + atlas.pace * each for name, each in zip(("search", "branching"), estimates)}
+        return {name: each for name, each in steps.items() if np.isfinite(each)}
 
-    @property
-    def distances(self) -> Array:
-        return self.atlas.distances
-
-    def aim_of(self, state: State, propositions: Propositions) -> Aim:
-        stage = self.plan.stages.get(str(state))
-        return self.aim_at(stage.subgoal, propositions) if stage else super().aim_of(state, propositions)
-
-    def aim_at(self, site: Site, propositions: Propositions) -> Aim:
-        number, arrival = self.atlas.numbers[site], propositions.bits.get(site.label or site.place or "", 0)
-        return Aim(number, number, arrival, site.label is None, UNDER_WAY)
+    def situation_of(self, state: State) -> Situation:
+        if (stage := self.plan.stages.get(state)) is None:
+            return Situation(-1, b"")
+        known = evidence.from_knowledge(stage.knowledge, len(self.problem.places)) if stage.knowledge else b""
+        return Situation(self._state_numbers[stage.task_state], known)
 
     def caption_of(self, state: State) -> Caption:
-        stage = self.plan.stages.get(str(state))
-        if stage is None:
+        if (stage := self.plan.stages.get(state)) is None:
             return Caption(lines=("done",))
-        posterior = self.posterior
-        rows = posterior.knowing(stage.knowledge or posterior.ignorance).round(2).tolist()
-        belief = tuple((thing, tuple(zip(posterior.places, row))) for thing, row in zip(posterior.things, rows))
-        return Caption(lines=(stage.subgoal.in_words,), belief=belief)
+        return self.caption_at(self.atlas.numbers[stage.subgoal], self.situation_of(state))
 
-    @cached_property
-    def subgoal_numbers(self) -> Array:
-        """Each machine state's subgoal, as a row of the atlas. A terminal state has the origin."""
-        stages = self.plan.stages
-        return np.array([self.atlas.numbers[stages[s].subgoal if s in stages else ORIGIN] for s in self.machine.states])
-
-    @cached_property
-    def trip_lengths(self) -> Array:
-        """The atlas's distances with no gaps: from a cell that it does not know, assume the worst."""
-        distances, known = self.atlas.distances, np.isfinite(self.atlas.distances)
-        worst = np.where(known.any(axis=1), np.nan_to_num(distances).max(axis=1) + 1, self.atlas.travel.mean(axis=0))
-        worst[self.atlas.numbers[ORIGIN]] = 0
-        return np.where(known, np.maximum(distances, 1), worst[:, None])
-
-    def potentials(self, states: Sequence[State], gamma: float) -> Array:
-        """The discounted value of following the plan from each (machine state, cell).
-
-        It is solved as one system. Adding up legs separately leaves cliffs, in front of which agents stall.
-        """
-        numbers = {state: number for number, state in enumerate(self.machine.states)}
-        links = [
-            (p, numbers[state], numbers[to]) for state, stage in self.plan.stages.items() for p, to in stage.arrivals
-        ]
-        chances, sources, targets = zip(*links)
-        arrivals = sparse.csr_array((chances, (sources, targets)), shape=(len(numbers), len(numbers)))
-        discounts, landings = gamma**self.trip_lengths, self.atlas.landings
-        # Only the cells at which trips end take part in the iteration.
-        used = np.unique(self.subgoal_numbers)
-        stops = np.unique(landings[used[used != self.atlas.numbers[ORIGIN]]])
-        stop_of = np.searchsorted(stops, landings).clip(max=max(len(stops) - 1, 0))
-
-        def values_at(cells: Array | slice, at_stops: Array) -> Array:
-            landed = np.take_along_axis(arrivals @ at_stops, stop_of[:, cells][self.subgoal_numbers], axis=1)
-            values = np.asarray(discounts[:, cells][self.subgoal_numbers] * landed)
-            values[numbers[DONE]] = 1
-            return values
-
-        at_stops = np.zeros((len(numbers), len(stops)))
-        for _ in range(len(numbers) + 1):
-            previous, at_stops = at_stops, values_at(stops, at_stops)
-            if np.array_equal(previous, at_stops):
-                break
-        return values_at(slice(None), at_stops)[[numbers[str(state)] for state in states]]
+    def caption_at(self, goal: int, situation: Situation) -> Caption:
+        rows = self.planner.marginals(situation.evidence or self.planner.ignorance).round(2).tolist()
+        belief = tuple(
+            (thing.name, tuple(zip(self.problem.places, row))) for thing, row in zip(self.problem.things, rows)
+        )
+        return Caption(lines=(self.atlas.goals[goal].in_words,), belief=belief)
 
     def __repr__(self) -> str:
-        return (
-            f"<PlanGuide: {' → '.join(self.sequence)} with probability {self.probability:.3f}, {self.plan.kind} plan>"
-        )
-
-
-def guide_from_data(
-    problem: Problem, data: Episodes, plan: str = "branching", method: str = "exact", **sampling: int
-) -> PlanGuide:
-    check_choice("plan", plan, PLANS)
-    check_choice("method", method, METHODS)
-    data = data.spelt_as(problem.labels)
-    found = infer(problem, data)
-    problem, posterior, facts, cautions = found.problem, found.posterior, found.facts, found.cautions
-    atlas = survey(problem, data)
-    finder = FindSE(problem, posterior, atlas, found.homes)
-    routes, approximation = finder.exact() if method == "exact" else finder.sampled(**sampling)
-    built = linear_plan(problem, routes[0], posterior.ignorance)
-    if plan == "branching":
-        built = _closed_loop(problem, posterior, atlas, routes[0]) or built
-
-    if thin := _unseen_steps(problem, posterior, atlas):
-        cautions.append(f"The data is too thin to show {', '.join(thin)}; an agent must find that by exploring.")
-    if built.kind != plan:
-        stand_in = (
-            "tries each thing's places in order of probability" if built.kind == "search" else "is the linear one"
-        )
-        cautions.append(f"The exact branching plan would be too large, so the plan {stand_in}.")
-    if approximation:
-        (facts if method == "sampled" else cautions).append(f"FindSE is approximate: {approximation}.")
-    for caution in cautions:
-        warnings.warn(caution, GuidanceWarning, stacklevel=3)
-    return PlanGuide(problem, posterior, atlas, routes, built, facts + cautions, len(data), data.steps)
-
-
-def _closed_loop(problem: Problem, posterior: Posterior, atlas: Atlas, route: Route) -> Plan | None:
-    try:
-        return BranchingPlanner(problem, posterior, atlas).build()
-    except PlanTooLargeError:
-        return search_plan(problem, posterior, route)
-
-
-def search_plan(problem: Problem, posterior: Posterior, route: Route) -> Plan | None:
-    try:
-        return SearchPlanner(problem, posterior, route).build()
-    except PlanTooLargeError:
-        return None
-
-
-def _unseen_steps(problem: Problem, posterior: Posterior, atlas: Atlas) -> list[str]:
-    """What the data never showed and an agent is likely to need."""
-    marginals = posterior.mixture.marginals
-    likely = []
-    for site in atlas.unseen:
-        thing = problem.owners.get(site.label or "")
-        if thing is None or (
-            len(atlas.positions.cells) and marginals[thing, problem.places.index(str(site.place))] > 0.01
-        ):
-            likely.append(str(site))
-    return likely[:12] + ["and more"] * (len(likely) > 12)
+        return f"<PlanGuide: {' → '.join(self.sequence)} with probability {self.probability:.3f}, {self.kind} plan>"

@@ -22,8 +22,7 @@ POSITION = "position"
 INNER_KEY = "observation"
 """Where a machine wrapper puts an observation that it cannot append to."""
 CHANGED = (
-    "put wrappers that change the observation outside GuidedShaping and SubgoalObservation, "
-    "or give Labels a `position`"
+    "put wrappers that change the observation outside GuidedShaping and SubgoalObservation, or give Labels a `position`"
 )
 Info = dict[str, Any]
 
@@ -71,6 +70,15 @@ class Positions:
             part = part if fits and not (self.is_whole and len(part.shape) > 1) else None
         if part is None:
             raise InputError(f"the guide cannot find its positions in {space}: {CHANGED}")
+
+    def reads_world_of(self, env: Any) -> bool:
+        """Whether positions are entries of the observations of one of our worlds, just as it gives them."""
+        world, space = find_attribute(env, "world"), observation_space_of(env)
+        if self.key or self.is_binned or not self.columns or not hasattr(world, "observation_sizes"):
+            return False
+        sizes = space.high + 1 if isinstance(space, spaces.Box) else getattr(space, "nvec", ())
+        own = list(world.observation_sizes)
+        return np.ravel(sizes)[: len(own)].tolist() == own and max(self.columns) < len(own)
 
     def _number(self, values: Any) -> int:
         values = values if isinstance(values, tuple) else (values,)
@@ -206,6 +214,14 @@ def find_positions(problem: Problem, data: Episodes, default: Sequence[int] | No
     if len(cells) > MAX_CELLS:
         raise InputError(f"the data has over {MAX_CELLS:,} positions: name a smaller `position`, or raise `cell_size`")
     return Positions(cells, key, columns, sizes.tolist(), is_whole, data.positions is not None), cell_of
+
+
+def steps_per_cell(positions: Positions, cell_of: Array, is_step: Array) -> float:
+    """How many steps a brisk agent takes to cross a cell: the lower quartile of the logged stays in one."""
+    if not positions.is_binned:
+        return 1.0
+    stays = np.diff(np.flatnonzero((cell_of != np.roll(cell_of, 1)) | ~is_step), append=len(cell_of))
+    return float(np.quantile(stays, 0.25))
 
 
 def _bin(values: Array, sizes: Array) -> Array:

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from cgc_envs.guidance.plan_guide import PlanGuide, search_plan
-from cgc_envs.guidance.planning.planners import SearchPlanner, simulate
+from cgc_envs.guidance.plan_guide import PlanGuide
 
 
 def summarise(guide: PlanGuide) -> dict[str, Any]:
@@ -25,22 +24,13 @@ def summarise(guide: PlanGuide) -> dict[str, Any]:
         "intervals": posterior.intervals,
         "posterior_method": posterior.method,
         "places": posterior.places,
-        "plan": guide.plan.kind,
-        "plan_states": len(guide.machine.states),
-        "expected_travel": _expected_travel(guide),
+        "plan": guide.kind,
+        "expected_travel": guide.expected_travel(),
         "episodes": guide.data_episodes,
         "dropped_episodes": 0,
         "observational_steps": guide.data_steps,
         "notes": guide.notes,
     }
-
-
-def _expected_travel(guide: PlanGuide) -> dict[str, float]:
-    """For the plans that carry on after a miss, which the linear one does not."""
-    planner = SearchPlanner(guide.problem, guide.posterior, guide.routes[0])
-    plans = [search_plan(guide.problem, guide.posterior, guide.routes[0]), guide.plan]
-    results = {plan.kind: simulate(plan, planner, guide.atlas) for plan in plans if plan and plan.kind != "linear"}
-    return {kind: travel for kind, (success, travel) in results.items() if success}
 
 
 def describe(summary: dict[str, Any]) -> str:
@@ -59,10 +49,10 @@ def describe(summary: dict[str, Any]) -> str:
     lines += [f"Fitted as {summary['posterior_method']}.", "", f"Best sequence: {best}"]
     lines += [f"  runner-up:   {other}" for other in others]
     travel = summary["expected_travel"]
-    lines += ["", f"Plan: {summary['plan']}, with {summary['plan_states']:,} states."]
+    lines += ["", f"Plan: {summary['plan']}."]
     if "search" in travel:
         lines.append(
-            f"Following the sequence, and searching on after a miss, takes about {travel['search']:.1f} steps."
+            f"Always trying the place that is nearest for its chance takes about {travel['search']:.1f} steps."
         )
     if "branching" in travel:
         saving = f", which saves {travel['search'] - travel['branching']:.1f}" if "search" in travel else ""

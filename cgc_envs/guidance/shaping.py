@@ -8,6 +8,7 @@ import numpy as np
 from cgc_envs.arrays import Array, Memo, with_room
 from cgc_envs.errors import InputError, check_choice, check_fraction
 from cgc_envs.guidance.follower import FAILED, FINISHED, UNDER_WAY, Aim, Follower, MachineFollower
+from cgc_envs.guidance.footprint import FitWatch
 from cgc_envs.guidance.team import TeamFollower, TeamState
 
 MODES = ("progress", "potential", "paper")
@@ -57,15 +58,26 @@ class Shaping:
         self.gamma = None if mode == "progress" else check_fraction("gamma", gamma)
         self.steps: Memo[tuple[Any, int, int, int, bool, bool], ShapedStep] = Memo(self._step)
         """`steps[state, labels, cell, next_cell, terminated, reward > 0]` is one step, remembered."""
+        self._fit = FitWatch(self.guide.footprint, follower.propositions)
         if mode == "potential":
             self._potentials, self._valued = np.zeros((0, len(self.guide.positions.cells) + 1)), 0
         else:
-            self._distances = self.guide.distances
-        self._team_progress = Memo[tuple[Any, ...], float](lambda key: float(self._progress(*key)))
+            self._distances, self._stride = self.guide.distances, self.guide.steps_per_cell
+        if mode == "progress" and self.guide.is_too_sparse:
+            raise InputError(
+                "the guide's data has no positions, so it cannot tell progress on the way between places: "
+                "log them (Labels takes a `position`), or give find_guidance a `map_data` from cgc_envs.explore"
+            )
+        self._progress_of = Memo[tuple[Any, ...], float](lambda key: float(self._progress(*key)))
 
     def _step(self, key: tuple[Any, int, int, int, bool, bool]) -> ShapedStep:
         state, labels, cell, next_cell, terminated, paid = key
         next_state = self.follower.move(state, labels, next_cell)
+        self._fit.check(labels, next_cell)
+        if self.mode == "progress":  # many states share an aim, so it pays to remember by that
+            aim, next_aim = self.follower.aim(state), self.follower.aim(next_state)
+            arrived = state != next_state and bool(aim.arrival & labels)
+            return ShapedStep(next_state, self._progress_of[aim, next_aim, arrived, cell, next_cell, terminated, paid])
         return ShapedStep(next_state, float(self.added(state, next_state, labels, cell, next_cell, terminated, paid)))
 
     def added(
@@ -92,7 +104,7 @@ class Shaping:
         """A step that gains all it could is free, and any other costs. So no loop can pay."""
         ahead = np.where(aim.goal == next_aim.goal, next_aim.field, aim.field)
         gained = self._distances[aim.field, cell] - self._distances[ahead, next_cell]
-        gained = np.where(np.isnan(gained), 0.0, np.minimum(np.maximum(gained, -1.0), 1.0))
+        gained = np.where(np.isnan(gained), 0.0, np.minimum(np.maximum(gained, -1.0), 1.0) * self._stride)
         finished = (next_aim.outcome == FINISHED) | np.logical_and(terminated, paid)
         failed = ((next_aim.outcome == FAILED) | terminated) & ~np.asarray(finished)
         added = np.where(failed, -FAILURE_COST, STEP_COST * (np.where(arrived | finished, 1.0, gained) - 1))
@@ -124,8 +136,8 @@ class Shaping:
             before, after = (team.potentials(each, self.potentials, self.gamma) for each in (state, next_state))
             return [potential_reward(*values, self.gamma) for values in zip(before, after, terminated)]
         steps = zip(team.aims(state), team.aims(next_state), labels, state.cells, next_state.cells, terminated, paid)
-        moved_on = state.shared != next_state.shared
+        moved_on = state.situation != next_state.situation
         return [
-            self._team_progress[aim, next_aim, moved_on and bool(aim.arrival & seen), *rest]
+            self._progress_of[aim, next_aim, moved_on and bool(aim.arrival & seen), *rest]
             for aim, next_aim, seen, *rest in steps
         ]

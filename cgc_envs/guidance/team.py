@@ -1,80 +1,94 @@
 """Following a guide as a team: one shared belief, and a subgoal for each agent."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cgc_envs.arrays import Array, Memo
-from cgc_envs.guidance.follower import UNDER_WAY, Aim, Caption, Follower
+from cgc_envs.guidance.follower import UNDER_WAY, Aim, Caption, Follower, Situation
+
+if TYPE_CHECKING:
+    from cgc_envs.guidance.planning.dispatch import Dispatcher
 
 
 class TeamState(NamedTuple):
-    shared: Any
-    """The state of the lone follower, which has read every agent's labels."""
+    members: tuple[Any, ...]
+    """Each agent's state of the lone follower. They all know the same."""
+    situation: Situation
     cells: tuple[int, ...]
     features: tuple[int, ...]
     """What each agent is shown, as indices into `TeamFollower.features`."""
     jobs: tuple[int, ...] = ()
-    subgoals: tuple[int, ...] = ()
+    """Each agent's goal in the atlas, if the work is shared out."""
+    goals: tuple[int, ...] = ()
+    """The goals that they head for just now."""
 
 
 class TeamFollower:
     """Like a `Follower`, but every argument has an entry for each agent."""
 
     def __init__(self, follower: Follower) -> None:
-        self.follower, self.features, self._dispatcher = follower, follower.features, None
-        self._shared_aims = Memo(lambda state: Aim(*map(int, follower.aim(state))))
-        if follower.guide.has_subgoals:
-            from cgc_envs.guidance.planning.team import Dispatcher  # loads SciPy
-
-            self._dispatcher = Dispatcher(follower.guide)
-            self.features = tuple(self._dispatcher.names)
-            guide = self._dispatcher.guide
-            self._aims = [guide.aim_at(site, follower.propositions) for site in guide.atlas.sites]
-            bits = follower.propositions.bits
-            self._place_masks = [bits.get(site.place or "", 0) for site in self._dispatcher.guide.atlas.sites]
+        self.follower = follower
+        self._dispatcher: Dispatcher | None = getattr(follower.guide, "dispatcher", None)
+        self.features = self._dispatcher.guide.features.names if self._dispatcher else follower.features
+        self._aims, self._moves = Memo(self._aim), Memo(self._move)
 
     def start(self, labels: Sequence[int], cells: Sequence[int]) -> TeamState:
-        return self._assigned(None, self.follower.table.start(*labels), labels, cells)  # type: ignore[attr-defined]
+        return self._moves[None, tuple(labels), tuple(cells)]
 
     def move(self, state: TeamState, labels: Sequence[int], cells: Sequence[int]) -> TeamState:
-        shared = state.shared
-        for seen, cell in zip(labels, cells):
-            shared = self.follower.move(shared, seen, cell)
-        return self._assigned(state, shared, labels, cells)
+        return self._moves[state, tuple(labels), tuple(cells)]
 
-    def _assigned(
-        self, before: TeamState | None, shared: Any, labels: Sequence[int], cells: Sequence[int]
-    ) -> TeamState:
+    def _move(self, key: tuple[TeamState | None, tuple[int, ...], tuple[int, ...]]) -> TeamState:
+        before, labels, cells = key
+        follower = self.follower
+        if before is None:
+            members = [follower.start(labels[0], cells[0])] * len(cells)
+        else:  # agents may have left or joined
+            members = [before.members[min(agent, len(before.members) - 1)] for agent in range(len(cells))]
+        latest = members[0]
+        for agent, (seen, cell) in enumerate(zip(labels, cells)):
+            if before is not None or (agent and (seen, cell) != (labels[0], cells[0])):
+                latest = members[agent] = follower.hear(follower.share(members[agent], latest), seen, cell)
+        situation = follower.situation(latest)
         if (dispatcher := self._dispatcher) is None:
-            return TeamState(shared, tuple(cells), (self.follower.feature(shared),) * len(cells))
-        situations = dispatcher.situation_of
-        if before and situations[shared] == situations[before.shared] and len(labels) == len(before.jobs):
+            return TeamState((latest,) * len(cells), situation, cells, (follower.feature(latest),) * len(cells))
+        if follower.aim(latest).outcome != UNDER_WAY and before is not None:
+            return before._replace(members=(latest,) * len(cells), cells=cells, situation=Situation(-1, b""))
+        if before is not None and situation == before.situation and len(cells) == len(before.jobs):
             jobs = before.jobs
         else:
-            jobs = tuple(dispatcher.assign(shared, cells))
-        subgoals = [
-            job if self._place_masks[job] & seen else dispatcher.approach[job] for job, seen in zip(jobs, labels)
-        ]
-        features = tuple(dispatcher.feature_of[subgoal] for subgoal in subgoals)
-        return TeamState(shared, tuple(cells), features, jobs, tuple(subgoals))
+            if not dispatcher.jobs[situation]:  # a lone agent knows how to search afresh
+                latest = follower.settle(latest)
+                situation = follower.situation(latest)
+            jobs = dispatcher.assign(situation, cells, fallback=int(follower.aim(latest).goal))
+        goals = tuple(dispatcher.next_goal(job, follower.propositions.names(seen)) for job, seen in zip(jobs, labels))
+        members = [follower.assign(follower.share(member, latest), goal) for member, goal in zip(members, goals)]
+        features = tuple(dispatcher.feature(situation, goal) for goal in goals)
+        return TeamState(tuple(members), situation, cells, features, jobs, goals)
 
     def aims(self, state: TeamState) -> list[Aim]:
-        shared = self._shared_aims[state.shared]
-        if self._dispatcher is None or shared.outcome != UNDER_WAY:
-            return [shared] * len(state.cells)
-        return [self._aims[site] for site in state.subgoals]
+        goals = state.goals or [None] * len(state.cells)
+        return [self._aims[member, state.situation.task, goal] for member, goal in zip(state.members, goals)]
+
+    def _aim(self, key: tuple[Any, int, int | None]) -> Aim:
+        member, task, goal = key
+        shared = Aim(*map(int, self.follower.aim(member)))
+        if self._dispatcher is None or goal is None or shared.outcome != UNDER_WAY:
+            return shared
+        guide = self._dispatcher.guide
+        return guide.aim_at(goal, int(guide.atlas.field_of[task, goal]), self.follower.propositions)
 
     def caption(self, state: TeamState) -> Caption:
-        caption = self.follower.caption(state.shared)
-        if self._dispatcher is None:
+        caption = self.follower.caption(state.members[0])
+        if self._dispatcher is None or self.aims(state)[0].outcome != UNDER_WAY:
             return caption
-        sites = self._dispatcher.guide.atlas.sites
-        return caption._replace(lines=tuple(sites[site].in_words for site in state.subgoals))
+        return caption._replace(lines=tuple(self._dispatcher.guide.atlas.goals[goal].in_words for goal in state.goals))
 
     def potentials(self, state: TeamState, lone: Array, gamma: float) -> list[float]:
         """Each agent's Φ: its own trip, and then its share of what a `lone` agent would have left at best."""
         if self._dispatcher is None:
-            return [float(lone[state.shared, 0])] * len(state.cells)
-        shared = float(lone[state.shared].max()) ** (1 / len(state.cells))
-        trips = self._dispatcher.guide.trip_lengths
-        return [shared * gamma ** trips[job, cell] for job, cell in zip(state.jobs, state.cells)]
+            return [float(lone[state.members[0], cell]) for cell in state.cells]
+        shared = float(lone[state.members[0]].max()) ** (1 / len(state.cells))
+        guide = self._dispatcher.guide
+        fields = guide.atlas.field_of[max(state.situation.task, 0), list(state.jobs)]
+        return [shared * gamma ** guide.trips[field, cell] for field, cell in zip(fields, state.cells)]

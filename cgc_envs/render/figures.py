@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import matplotlib
 import numpy as np
@@ -15,9 +14,6 @@ from cgc_envs.errors import InputError
 from cgc_envs.files import PathLike, replacing
 from cgc_envs.machines.machine import RewardMachine
 from cgc_envs.machines.text_format import edge_clauses
-
-if TYPE_CHECKING:
-    from cgc_envs.guidance.inference.posterior import Posterior
 
 FORMATS = (".png", ".svg", ".pdf")
 MAX_DRAWN_STATES = 40
@@ -37,22 +33,6 @@ def drawing(width: float, height: float, *paths: PathLike) -> Iterator[Figure]:
         for path in paths:
             with replacing(path) as partial:
                 figure.savefig(partial, dpi=110)
-
-
-def draw_posterior(posterior: "Posterior", path: PathLike) -> None:
-    things, places = posterior.things, posterior.places
-    with drawing(2.5 + 1.05 * len(places), 1.4 + 0.62 * len(things), path) as figure:
-        axes, marginals = figure.subplots(), posterior.mixture.marginals[:, :-1]
-        axes.imshow(marginals, cmap="Blues", vmin=0, vmax=1, aspect="auto")
-        for (row, column), chance in np.ndenumerate(marginals):
-            low, high = posterior.intervals[things[row]][places[column]]
-            colour = "white" if chance > 0.55 else "black"
-            axes.text(
-                column, row, f"{chance:.2f}\n{low:.2f}–{high:.2f}", ha="center", va="center", fontsize=9, color=colour
-            )
-        axes.set_xticks(range(len(places)), places)
-        axes.set_yticks(range(len(things)), things)
-        axes.set_title("Where things are, with 95% intervals")
 
 
 def draw_machine(machine: RewardMachine, path: PathLike) -> None:

@@ -135,9 +135,9 @@ def findse(
     ):
         guide = cgc_envs.find_guidance(source, data or default_data(source, seed), plan, method, seed=seed)
         if picture_file:
-            from cgc_envs.render.figures import draw_posterior
+            from cgc_envs.render.guide_picture import draw_guide
 
-            draw_posterior(guide.posterior, picture_file)
+            draw_guide(guide, picture_file)
         if machine_file:
             write_machine(guide.machine, machine_file)
         summary = summarise(guide)

@@ -1,5 +1,6 @@
 import itertools
 import math
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -12,7 +13,6 @@ from cgc_envs import InputError, MachineBuilder, Problem, RewardMachine, Thing, 
 from cgc_envs.guidance.inference.layouts import Mixture
 from cgc_envs.guidance.inference.posterior import Posterior
 from cgc_envs.guidance.planning import findse
-from cgc_envs.guidance.planning.atlas import survey
 
 DOORS, TAXI = "cgc/LockedDoors-v0", "cgc/TaxiAirports-v0"
 NO_DATA = cgc_envs.Episodes([frozenset("a")], np.zeros(1, int), np.array([0, 1]))
@@ -78,7 +78,10 @@ def brute_force(problem, joint):
 
 def finder(problem, mixture):
     return findse.FindSE(
-        problem, Posterior(problem, Mixture(mixture.weights, np.pad(mixture.tables, [(0, 0), (0, 0), (0, 1)]))), survey(problem, NO_DATA), {}
+        problem,
+        Posterior(problem, Mixture(mixture.weights, np.pad(mixture.tables, [(0, 0), (0, 0), (0, 1)]))),
+        SimpleNamespace(steps=lambda source, target: 1.0),
+        {},
     )
 
 
@@ -136,7 +139,6 @@ def test_twelve_things_in_twelve_places(make_problem, make_log):
     rng = np.random.default_rng(0)
     layouts = {tuple(rng.choice(places, 12).tolist()): chance for chance in (0.4, 0.25, 0.2, 0.15)}
     log = make_log(things, layouts, lambda rng, found: rng.permutation(places)[:8].tolist(), 1500)
-    with pytest.warns(UserWarning, match="branching plan would be too large"):
-        guide = find_guidance(make_problem(things, places), log)
-    assert tuple(guide.routes[0].layout.values()) == next(iter(layouts)) and guide.plan.kind == "search"
+    guide = find_guidance(make_problem(things, places), log)
+    assert tuple(guide.routes[0].layout.values()) == next(iter(layouts))
     assert math.isclose(guide.probability, 0.4, abs_tol=0.05) and "approximation" in guide.posterior.method

@@ -11,7 +11,7 @@ from PIL import Image
 import cgc_envs
 from cgc_envs.envs.registry import world_ids
 from cgc_envs.render.canvas import pygame
-from cgc_envs.render.figures import draw_posterior
+from cgc_envs.render.guide_picture import draw_guide
 from cgc_envs.render.palette import ROOMS
 from cgc_envs.render.video import write_video
 from cgc_envs.wrappers import GuidedShaping, RewardMachineObservation
@@ -96,7 +96,7 @@ def test_playing_with_the_arrow_keys(monkeypatch):
 def test_names_stay_text_in_a_picture(tmp_path, write):
     name = "<b>$\\bad{$&"
     problem = cgc_envs.Problem.from_dict({"task": ["got"], "places": ["a", "b"], "things": {name: {"steps": ["got"]}}})
-    draw_posterior(
-        cgc_envs.find_guidance(problem, write("log.csv", "episode,labels\n1,a got")).posterior, tmp_path / "p.svg"
+    draw_guide(
+        cgc_envs.find_guidance(problem, write("log.csv", "episode,labels\n1,a got")), tmp_path / "p.svg"
     )
     assert "&lt;b&gt;$\\bad{$&amp;" in (tmp_path / "p.svg").read_text()

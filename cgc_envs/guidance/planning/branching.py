@@ -1,28 +1,34 @@
-"""Closed-loop plans, which update what is known after every label and then choose where to go."""
+"""The branching plan written out, for sensors that never err: as a finite machine, or as a tree of decisions."""
 
 import itertools
-from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator
+import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from cgc_envs.arrays import Memo
-from cgc_envs.guidance.inference.posterior import Knowledge, Posterior
-from cgc_envs.guidance.inference.problem import ORIGIN, Problem, Site
-from cgc_envs.guidance.planning.plan import DONE, FAILED, Plan, Stage
+from cgc_envs.errors import InputError
+from cgc_envs.guidance.follower import Situation
+from cgc_envs.guidance.inference.problem import ORIGIN, Site
+from cgc_envs.guidance.planning import evidence
+from cgc_envs.guidance.planning.plan import DONE, FAILED, Knowledge, Plan, Stage, ignorance_in
+from cgc_envs.guidance.planning.planner import Planner
+from cgc_envs.guidance.planning.rollouts import NONE
 from cgc_envs.machines.definition import Definition, Edge
 from cgc_envs.machines.formulas import Formula, all_of, any_of, negate, witness
-from cgc_envs.machines.machine import RewardMachine
+from cgc_envs.machines.machine import RewardMachine, State
 
 MAX_CASES = 250_000
+NOT_A_MACHINE = (
+    "the branching plan is no finite machine of a useful size, since {}: "
+    "show it to the learner with SubgoalObservation(env, guide), or ask for the linear plan"
+)
 
 
-class PlanTooLargeError(Exception):
-    pass
-
-
-class Situation(NamedTuple):
+class Node(NamedTuple):
     task_state: str
-    knowledge: Knowledge
+    knowledge: Knowledge | None
+    """None until things are in place."""
+    subgoal: Site
 
 
 class Case(NamedTuple):
@@ -30,161 +36,160 @@ class Case(NamedTuple):
 
     formula: Formula
     place: str | None
-    situation: Situation
-
-
-class Node(NamedTuple):
     task_state: str
-    knowledge: Knowledge | None
-    subgoal: Site
+    knowledge: Knowledge
 
 
-class Planner(ABC):
-    """Turns a way of choosing subgoals into a deterministic machine that is total over label sets."""
+class Arrival(NamedTuple):
+    """One way that reaching a subgoal can turn out."""
 
-    kind: str
+    chance: float
+    found: list[str]
+    """The things that turn up there."""
+    node: Node
 
-    def __init__(self, problem: Problem, posterior: Posterior) -> None:
-        self.problem, self.posterior = problem, posterior
-        self.bits = {place: 1 << number for number, place in enumerate(problem.places)}
-        self.cases = Memo(self._cases)
-        self.mass = Memo(posterior.mass)
-        self._work = 0
 
-    @abstractmethod
-    def decide(self, situation: Situation, at: Site) -> Node:
-        """The next subgoal, with as much of the knowledge as the plan keeps."""
+class Branching:
+    """The planner's decisions, where each thing is either ruled out of a place or not."""
 
-    @abstractmethod
-    def watches(self, node: Node) -> tuple[tuple[str, ...], tuple[int, ...]]:
-        """The places and the things that the plan pays attention to."""
+    def __init__(self, planner: Planner) -> None:
+        self.planner, self.problem, self.atlas = planner, planner.problem, planner.atlas
+        self.bits = {place: 1 << number for number, place in enumerate(self.problem.places)}
+        self.root = Node(self.problem.initial, None, self.problem.outset)
+        self._state_numbers = {state: number for number, state in enumerate(self.problem.task.states)}
+        self._evidence = Memo[Knowledge, bytes](lambda knowledge: evidence.from_knowledge(knowledge, len(self.bits)))
+        self._masses = Memo[Knowledge, float](lambda knowledge: planner.mass(self._evidence[knowledge]))
+        self._cases = Memo(self._list_cases)
 
-    def spend(self, work: int) -> None:
-        self._work += work
-        if self._work > MAX_CASES:
-            raise PlanTooLargeError
+    def _settle(self, task_state: str, knowledge: Knowledge, at: Site, current: Site | None = None) -> Node:
+        if task_state in self.problem.task.terminal:
+            return Node(task_state, None, ORIGIN)
+        situation = Situation(self._state_numbers[task_state], self._evidence[knowledge])
+        goal = self.planner.choose(situation, self.atlas.cell_at(at), self.atlas.numbers[current] if current else NONE)
+        return Node(task_state, knowledge, at if goal == NONE else self.atlas.goals[goal].site)
 
-    def showing(self, task_state: str, place: str, thing: int) -> str | None:
+    def _showing(self, task_state: str, place: str, thing: int) -> str | None:
         """The label by which the thing would show at this place just now, if any."""
         moves = (move for move in self.problem.moves[task_state] if move.place == place and move.things == (thing,))
         return self.problem.things[thing].seen or next((move.site.label for move in moves), None)
 
-    def findings(
-        self, situation: Situation, place: str, things: Collection[int]
+    def _sought(self, node: Node) -> int | None:
+        """The thing that the node is fetching. If that is not where it must be, it was missed somewhere else."""
+        thing = self.problem.owners.get(node.subgoal.label or "")
+        return thing if thing is not None and len(self.problem.things[thing].steps) == 1 else None
+
+    def _findings(
+        self, task_state: str, knowledge: Knowledge, place: str, sought: int | None
     ) -> Iterator[tuple[dict[int, bool], Knowledge]]:
         """Each way that looking at a place can turn out: which doubtful things are there, and what is then known."""
-        bit, knowledge = self.bits[place], situation.knowledge
+        bit, elsewhere = self.bits[place], sum(self.bits.values()) & ~self.bits[place]
         doubtful = [
-            t for t in things if knowledge[t] & bit and knowledge[t] != bit and self.showing(situation[0], place, t)
+            thing
+            for thing, mask in enumerate(knowledge)
+            if mask & bit and (mask != bit or (thing == sought and elsewhere))
+            if self._showing(task_state, place, thing)
         ]
-        self.spend(2 ** len(doubtful))
         for answers in itertools.product((True, False), repeat=len(doubtful)):
-            found = dict(zip(doubtful, answers))
-            yield (
-                found,
-                tuple(
-                    mask if thing not in found else bit if found[thing] else mask & ~bit
-                    for thing, mask in enumerate(knowledge)
-                ),
-            )
+            after = list(knowledge)
+            for thing, is_there in zip(doubtful, answers):
+                after[thing] = bit if is_there else (knowledge[thing] & ~bit or elsewhere)
+            yield dict(zip(doubtful, answers)), tuple(after)
 
-    def labels_on_arrival(self, task_state: str, site: Site, layout: Knowledge) -> frozenset[str]:
-        """What reaching a site would show, if each thing with a single bit in `layout` is there."""
-        if site.label is None:
-            there = (t for t, mask in enumerate(layout) if site.place and mask == self.bits[site.place])
-            return frozenset(filter(None, [site.place, *(self.showing(task_state, str(site.place), t) for t in there)]))
-        labels = frozenset(filter(None, site))
-        for move in self.problem.moves[task_state]:
-            if move.site == site:
-                works = all(layout[thing] == self.bits[str(site.place)] for thing in move.things)
-                return labels | move.labels if works else labels - move.labels
-        return labels
+    def arrivals(self, node: Node) -> list[Arrival]:
+        """What may follow on reaching the node's subgoal."""
+        site, state = node.subgoal, node.task_state
+        if node.knowledge is None:
+            return [Arrival(1.0, [], self._settle(state, ignorance_in(self.problem), site))]
+        if site.place is None:
+            return [Arrival(1.0, [], Node(min(self.problem.task.accepting), None, ORIGIN))]
+        field = self.atlas.field(site, self._state_numbers[state])
+        if (stop := self.atlas.landing_states[field, self.atlas.origins.argmax()]) != NONE:
+            state = self.problem.task.states[stop]  # steps that need no hidden thing are made on the way
+        step = next((move for move in self.problem.moves[state] if move.site == site), None)
+        findings = list(self._findings(state, node.knowledge, site.place, None))
+        total, arrivals = sum(self._masses[after] for _, after in findings), []
+        for found, after in findings:
+            works = step and all(after[thing] == self.bits[site.place] for thing in step.things)
+            following = self._settle(step.target if step and works else state, after, site)
+            names = [self.problem.things[thing].name for thing in found if found[thing]]
+            arrivals.append(Arrival(self._masses[after] / total, names, following))
+        return arrivals
 
-    def outlook(
-        self, situation: Situation, site: Site, things: Collection[int]
-    ) -> list[tuple[float, frozenset[str], Knowledge]]:
-        """The label sets that may come with reaching a site, their probabilities, and what each would teach."""
-        task_state, knowledge = situation
-        known = [after for _, after in self.findings(situation, site.place, things)] if site.place else [knowledge]
-        total = sum(self.mass[after] for after in known)
-        return [(self.mass[after] / total, self.labels_on_arrival(task_state, site, after), after) for after in known]
+    def _task_edges(self, task_state: str) -> list[tuple[Formula, str]]:
+        return [*((edge.formula, edge.target) for edge in self.problem.task.edges[task_state]), (True, task_state)]
 
-    def _cases(self, key: tuple[Situation, tuple[str, ...], tuple[int, ...]]) -> list[list[Case]]:
+    def _list_cases(self, key: tuple[str, Knowledge, int | None]) -> list[list[Case]]:
         """A group for each edge of the task and one for no edge, in the order in which they are tried."""
-        situation, places, things = key
-        task_edges = [(edge.formula, edge.target) for edge in self.problem.task.edges[situation.task_state]]
-        findings = {place: list(self.findings(situation, place, things)) for place in places}
+        task_state, knowledge, sought = key
+        findings = {place: list(self._findings(task_state, knowledge, place, sought)) for place in self.bits}
         groups = []
-        for formula, target in [*task_edges, (True, situation.task_state)]:
+        for formula, target in self._task_edges(task_state):
             group = []
-            for place in places:
-                for found, knowledge in findings[place]:
+            for place in self.bits:
+                for found, after in findings[place]:
                     shows = ((any_of(*self.problem.things[thing].labels), there) for thing, there in found.items())
                     condition = all_of(formula, place, *(shown if there else negate(shown) for shown, there in shows))
                     if witness(condition) is not None:
-                        group.append(Case(condition, place, Situation(target, knowledge)))
-            groups.append([*group, Case(formula, None, Situation(target, situation.knowledge))])
-            self.spend(len(groups[-1]))
+                        group.append(Case(condition, place, target, after))
+            groups.append([*group, Case(formula, None, target, knowledge)])
         return groups
 
     def _after(self, node: Node, case: Case) -> Node:
-        subgoal, here = node.subgoal, Site(None, case.place)
-        if case.situation.task_state != node.task_state:
-            return self._settle(case.situation, subgoal if subgoal.label and subgoal.place == case.place else here)
-        if case.situation.knowledge != node.knowledge or (subgoal == here and case.place):
-            return self._settle(case.situation, here)
-        if subgoal.place not in (None, case.place):  # it strayed from the place of its step
-            return node._replace(subgoal=Site(None, subgoal.place))
+        here = Site(None, case.place) if case.place else self.problem.outset
+        if case.task_state != node.task_state:
+            is_its_step = node.subgoal.label and node.subgoal.place == case.place
+            return self._settle(case.task_state, case.knowledge, node.subgoal if is_its_step else here)
+        if case.knowledge != node.knowledge:
+            return self._settle(case.task_state, case.knowledge, here, node.subgoal)
         return node
-
-    def _settle(self, situation: Situation, at: Site) -> Node:
-        if situation.task_state in self.problem.task.terminal:
-            return Node(situation.task_state, None, ORIGIN)
-        return self.decide(situation, at)
 
     def _ways_out(self, node: Node) -> list[tuple[Formula, Node]]:
         ways: list[tuple[Formula, Node]] = []
         if node.knowledge is None:
-            task_edges = [(edge.formula, edge.target) for edge in self.problem.task.edges[node.task_state]]
-            for formula, target in [*task_edges, (True, node.task_state)]:
-                begun = self._settle(Situation(target, self.posterior.ignorance), self.problem.outset)
+            for formula, target in self._task_edges(node.task_state):
+                begun = self._settle(target, ignorance_in(self.problem), self.problem.outset)
                 ways.append((all_of(formula, self.problem.start or True), begun))
                 if self.problem.start:
                     ways.append((formula, node._replace(task_state=target)))
         else:
-            for group in self.cases[(Situation(node.task_state, node.knowledge), *self.watches(node))]:
+            for group in self._cases[node.task_state, node.knowledge, self._sought(node)]:
                 *special, (general, otherwise) = [(case.formula, self._after(node, case)) for case in group]
                 # The special cases exclude each other, so those that end like the general one need no edge.
                 ways += [*(way for way in special if way[1] != otherwise), (general, otherwise)]
-        self.spend(len(ways))
         return ways[:-1] if ways[-1] == (True, node) else ways
 
-    def build(self) -> Plan:
-        task = self.problem.task
-        nodes = [Node(self.problem.initial, None, self.problem.outset)]
-        names, edges = {nodes[0]: "s0"}, []
+    def _check_size(self) -> None:
+        """Counting what can be known of the visible things shows early whether the machine could fit at all."""
+        n_places, n_visible = len(self.bits), sum(thing.seen is not None for thing in self.problem.things)
+        beliefs = sum(math.comb(n_places, visited) * (visited + 1) ** n_visible for visited in range(n_places - 1))
+        if (beliefs + n_places**n_visible) * len(self.problem.steps_to_accept) * (n_places + 1) * 2 > MAX_CASES:
+            raise InputError(NOT_A_MACHINE.format("there are too many things and places"))
+
+    def to_plan(self) -> Plan:
+        """A deterministic machine that is total over label sets."""
+        self._check_size()
+        task, nodes, names, edges = self.problem.task, [self.root], {self.root: "s0"}, list[Edge]()
+
+        def name_of(node: Node) -> str:
+            if node.task_state in task.terminal:
+                return DONE if node.task_state in task.accepting else FAILED
+            if node not in names:
+                names[node] = f"s{len(nodes)}"
+                nodes.append(node)
+            return names[node]
+
+        stages: dict[State, Stage] = {}
+        features: dict[str, list[str]] = {}
         for node in nodes:
             for formula, target in self._ways_out(node):
-                if target.task_state in task.terminal:
-                    name = DONE if target.task_state in task.accepting else FAILED
-                elif (name := names.setdefault(target, f"s{len(nodes)}")) == f"s{len(nodes)}":
-                    nodes.append(target)
-                edges.append(Edge(names[node], name, formula, float(name == DONE)))
+                edges.append(Edge(names[node], name_of(target), formula, float(name_of(target) == DONE)))
+            if len(edges) > MAX_CASES:
+                raise InputError(NOT_A_MACHINE.format(f"it has over {MAX_CASES:,} edges"))
+            arrivals: list[tuple[float, State]] = [(each.chance, name_of(each.node)) for each in self.arrivals(node)]
+            stages[names[node]] = Stage(node.subgoal, node.task_state, node.knowledge, arrivals)
+            field = self.atlas.field(node.subgoal, self._state_numbers[node.task_state])
+            features.setdefault(self.atlas.name_of(field), []).append(names[node])
         failing = [FAILED] if any(edge.target == FAILED for edge in edges) else []
-        features: dict[str, list[str]] = {site.name: [] for site in self.problem.sites}
-        for node in nodes:
-            features[node.subgoal.name].append(names[node])
-        features = {name: group for name, group in features.items() if group} | {DONE: [DONE, *failing]}
-        states = [*names.values(), DONE, *failing]
-        machine = RewardMachine(Definition("s0", edges, [DONE], failing, states, features=features, source="the plan"))
-        self._work = -MAX_CASES * 10  # the machine exists, so what remains is bounded by its size
-        return Plan(self.kind, machine, {names[node]: self._stage(node, names[node], machine) for node in nodes})
-
-    def _stage(self, node: Node, name: str, machine: RewardMachine) -> Stage:
-        if node.knowledge is None:
-            outlook = [(1.0, frozenset(filter(None, node.subgoal)))]
-        else:
-            situation = Situation(node.task_state, node.knowledge)
-            outlook = [entry[:2] for entry in self.outlook(situation, node.subgoal, self.watches(node)[1])]
-        arrivals = [(chance, str(machine.fire(name, labels)[0])) for chance, labels in outlook]
-        return Stage(node.subgoal, node.task_state, node.knowledge, arrivals)
+        states, features[DONE] = [*names.values(), DONE, *failing], [DONE, *failing]
+        definition = Definition("s0", edges, [DONE], failing, states, features=features, source="the plan")
+        return Plan(RewardMachine(definition), stages)

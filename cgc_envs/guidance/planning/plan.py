@@ -1,15 +1,21 @@
-"""Plans: reward machines whose states each name a subgoal. Also the paper's linear plan."""
+"""Plans that are finite machines, whose states each name a subgoal. Among them is the paper's linear plan."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cgc_envs.guidance.inference.posterior import Knowledge
+import numpy as np
+from scipy import sparse
+
+from cgc_envs.arrays import Array
 from cgc_envs.guidance.inference.problem import Problem, Site
 from cgc_envs.guidance.planning.findse import Route
 from cgc_envs.machines.definition import Definition, Edge
 from cgc_envs.machines.formulas import Formula, all_of
-from cgc_envs.machines.machine import RewardMachine
+from cgc_envs.machines.machine import RewardMachine, State
 
 DONE, FAILED = "task.done", "task.failed"
+Knowledge = tuple[int, ...]
+"""For each thing, a bit for every place where it may still be."""
 
 
 @dataclass(frozen=True)
@@ -17,23 +23,57 @@ class Stage:
     """What a plan's state means."""
 
     subgoal: Site
-    task_state: str
+    task_state: State
     knowledge: Knowledge | None
     """None until things are in place."""
-    arrivals: list[tuple[float, str]]
+    arrivals: list[tuple[float, State]]
     """The plan's next state on reaching the subgoal, with its estimated probability."""
 
 
 @dataclass(frozen=True)
 class Plan:
-    kind: str
-    """`linear`, `branching`, or `search` for the stand-in when the branching plan would be too large."""
     machine: RewardMachine
-    stages: dict[str, Stage]
+    stages: dict[State, Stage]
     """For every state that is not terminal."""
 
+    def values(self, fields: Sequence[int], discounts: Array, landings: Array) -> Array:
+        """(stages, cells): the discounted value of following the plan, where finishing is worth 1.
 
-def linear_plan(problem: Problem, route: Route, ignorance: Knowledge) -> Plan:
+        It is solved as one system. Adding up legs separately leaves cliffs, in front of which agents stall.
+
+        :param fields: Each stage's field.
+        :param discounts: (fields, cells): the discount over the trip to the subgoal.
+        :param landings: (fields, cells): the cell at which that trip ends.
+        """
+        numbers = {state: number for number, state in enumerate(self.stages)}
+        finishing, arrivals = np.zeros((len(numbers), 1)), sparse.dok_array((len(numbers), len(numbers)))
+        for number, stage in enumerate(self.stages.values()):
+            for chance, target in stage.arrivals:
+                if target in numbers:
+                    arrivals[number, numbers[target]] += chance
+                elif target == DONE:
+                    finishing[number] += chance
+        following = arrivals.tocsr()
+        stops = np.unique(landings[np.unique(fields)])  # only the cells at which trips end take part
+        stop_of = np.searchsorted(stops, landings)
+
+        def values_at(cells: Array | slice, at_stops: Array) -> Array:
+            landed = np.take_along_axis(following @ at_stops + finishing, stop_of[:, cells][fields], axis=1)
+            return np.asarray(discounts[:, cells][fields] * landed)
+
+        at_stops = np.zeros((len(numbers), len(stops)))
+        for _ in range(len(numbers) + 1):
+            previous, at_stops = at_stops, values_at(stops, at_stops)
+            if np.allclose(previous, at_stops, rtol=1e-13, atol=0):
+                break
+        return values_at(slice(None), at_stops)
+
+
+def ignorance_in(problem: Problem) -> Knowledge:
+    return ((1 << len(problem.places)) - 1,) * len(problem.things)
+
+
+def linear_plan(problem: Problem, route: Route) -> Plan:
     """The paper's chain (its Figure 2). It is open-loop: it waits for each step wherever the thing turns out to be."""
     links: list[tuple[Site, frozenset[str], str]] = []
     if problem.start:
@@ -46,7 +86,7 @@ def linear_plan(problem: Problem, route: Route, ignorance: Knowledge) -> Plan:
             links.append((move.site, move.labels, state))
         state, place = move.target, move.place
     names = [f"{number}_{site.name}" for number, (site, _, _) in enumerate(links)] + [DONE]
-    edges, stages = [], {}
+    edges, stages = [], dict[State, Stage]()
     for number, (site, labels, state) in enumerate(links):
         ways: list[tuple[Formula, str]] = [(all_of(*sorted(labels)), names[number + 1])]
         following = links[number + 1 : number + 2]
@@ -56,5 +96,7 @@ def linear_plan(problem: Problem, route: Route, ignorance: Knowledge) -> Plan:
             )  # arriving may do the step
         edges += [Edge(names[number], target, formula, float(target == DONE)) for formula, target in ways]
         waiting = problem.start and number == 0
-        stages[names[number]] = Stage(site, state, None if waiting else ignorance, [(1.0, names[number + 1])])
-    return Plan("linear", RewardMachine(Definition(names[0], edges, [DONE], states=names, source="the plan")), stages)
+        stages[names[number]] = Stage(
+            site, state, None if waiting else ignorance_in(problem), [(1.0, names[number + 1])]
+        )
+    return Plan(RewardMachine(Definition(names[0], edges, [DONE], states=names, source="the plan")), stages)
