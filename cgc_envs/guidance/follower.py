@@ -65,6 +65,9 @@ class Follower(ABC):
     def __init__(self, guide: "Guide", propositions: Propositions) -> None:
         self.guide, self.propositions = guide, propositions
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.guide, self.propositions)
+
     @abstractmethod
     def start(self, labels: int, cell: int) -> Any:
         """The state after a reset."""

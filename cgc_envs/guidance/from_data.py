@@ -15,7 +15,7 @@ from cgc_envs.guidance.inference.posterior import Posterior
 from cgc_envs.guidance.inference.problem import ORIGIN, Problem, Site
 from cgc_envs.guidance.map_guide import MapGuide, Survey
 from cgc_envs.guidance.plan_guide import PlanGuide
-from cgc_envs.guidance.planning.atlas import Atlas, chart
+from cgc_envs.guidance.planning.atlas import DETOUR, Atlas, chart
 from cgc_envs.guidance.planning.findse import FindSE
 from cgc_envs.guidance.planning.goals import FINISH, Goal, Way, cells_of_place, find_goals
 from cgc_envs.guidance.planning.map import Map
@@ -87,7 +87,7 @@ def guide_from_map(problem: Problem, logs: Logs) -> MapGuide:
     field = atlas.field(ORIGIN, 0 if problem.task.counters else problem.task.states.index(problem.initial))
     unseen = [label for label in problem.task.propositions if label not in names]
     # The atlas prices a label that was never seen above all the map's moves together.
-    if not atlas.distances[field, atlas.origins.argmax()] <= (learned.lengths.sum() if unseen else np.inf):
+    if not atlas.distances[field, atlas.origins.argmax()] % DETOUR <= (learned.lengths.sum() if unseen else np.inf):
         cause = f", as it never shows {', '.join(unseen)}" if unseen else ""
         raise InputError(f"{logs.map_data.source} shows no way to complete the task{cause}: log more, or use explore")
     return guide

@@ -117,6 +117,12 @@ class MapGuide(Guide):
 
         save_guide(self, path)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Users' SB3 files may hold a guide, so it pickles in the versioned form of its own file."""
+        from cgc_envs.guidance.store import put_together, take_apart
+
+        return put_together, (self.problem.task, *take_apart(self))
+
     @cached_property
     def _state_numbers(self) -> dict[State, int]:
         return {state: number for number, state in enumerate(self.atlas.states)}

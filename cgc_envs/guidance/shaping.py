@@ -70,6 +70,9 @@ class Shaping:
             )
         self._progress_of = Memo[tuple[Any, ...], float](lambda key: float(self._progress(*key)))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.follower, self.mode, self.gamma, self.bonus)  # users' SB3 files hold these
+
     def _step(self, key: tuple[Any, int, int, int, bool, bool]) -> ShapedStep:
         state, labels, cell, next_cell, terminated, paid = key
         next_state = self.follower.move(state, labels, next_cell)

@@ -25,10 +25,16 @@ ATLAS_ARRAYS = ("field_of", "distances", "landings", "landing_states", "origins"
 
 
 def save_guide(guide: MapGuide, path: PathLike) -> None:
+    header, arrays = take_apart(guide)
+    write_archive(path, "guide", VERSION, {**header, "task": guide.problem.task.to_text()}, arrays)
+
+
+def take_apart(guide: MapGuide) -> tuple[dict[str, Any], dict[str, Array]]:
+    """All but the task, as a header for JSON and plain arrays."""
     atlas, positions = guide.atlas, guide.positions
     header = {
         "problem": guide.problem.to_dict(),
-        "task": guide.problem.task.to_text(),
+        "version": VERSION,
         "notes": guide.notes,
         "data": [guide.data_episodes, guide.data_steps],
         "positions": [positions.key, positions.columns, positions.cell_size, positions.is_whole, positions.in_info],
@@ -48,7 +54,7 @@ def save_guide(guide: MapGuide, path: PathLike) -> None:
             header["stages"] = {
                 name: [s.subgoal, s.task_state, s.knowledge, s.arrivals] for name, s in plan.stages.items()
             }
-    write_archive(path, "guide", VERSION, header, {name: np.asarray(array) for name, array in arrays.items()})
+    return header, {name: np.asarray(array) for name, array in arrays.items()}
 
 
 def load_guide(path: PathLike, rewards: dict[str, RewardFunction] | None = None) -> MapGuide:
@@ -59,23 +65,28 @@ def load_guide(path: PathLike, rewards: dict[str, RewardFunction] | None = None)
     """
     with open_archive(path, "guide", VERSION) as (header, arrays):
         task = RewardMachine.from_text(header["task"], rewards=rewards, source=str(path))
-        problem, is_first = Problem.from_dict({**header["problem"], "task": task}), header["version"] == 1
-        survey = _read_first_survey(problem, header, arrays) if is_first else _read_survey(header, arrays)
-        if not problem.things:
-            return MapGuide(problem, survey, header["notes"])
-        if is_first:
-            inference = Inference.from_version_1(problem, arrays)
-        else:
-            inferred = {name.removeprefix("inference/"): array for name, array in arrays.items() if "/" in name}
-            inference = Inference.from_arrays(problem, header["inference"], inferred)
-        routes = [Route(tuple(map(_read_move, moves)), *rest) for moves, *rest in header["routes"]]
-        plan = None
-        if "machine" in header:
-            stages: dict[Any, Stage] = {name: _read_stage(*stage) for name, stage in header["stages"].items()}
-            plan = Plan(RewardMachine.from_text(header["machine"], source=str(path)), stages)
-        kind = "linear" if header["plan"] == "linear" else "branching"
-        alone = is_first or header["names_steps_alone"]
-        return PlanGuide(problem, survey, header["notes"], inference, routes, kind, plan, alone)
+        return put_together(task, header, arrays)
+
+
+def put_together(task: RewardMachine, header: dict[str, Any], arrays: dict[str, Array]) -> MapGuide:
+    """The reverse of `take_apart`, for any version."""
+    problem, is_first = Problem.from_dict({**header["problem"], "task": task}), header["version"] == 1
+    survey = _read_first_survey(problem, header, arrays) if is_first else _read_survey(header, arrays)
+    if not problem.things:
+        return MapGuide(problem, survey, header["notes"])
+    if is_first:
+        inference = Inference.from_version_1(problem, arrays)
+    else:
+        inferred = {name.removeprefix("inference/"): array for name, array in arrays.items() if "/" in name}
+        inference = Inference.from_arrays(problem, header["inference"], inferred)
+    routes = [Route(tuple(map(_read_move, moves)), *rest) for moves, *rest in header["routes"]]
+    plan = None
+    if "machine" in header:
+        stages: dict[Any, Stage] = {name: _read_stage(*stage) for name, stage in header["stages"].items()}
+        plan = Plan(RewardMachine.from_text(header["machine"], source="the plan"), stages)
+    kind = "linear" if header["plan"] == "linear" else "branching"
+    alone = is_first or header["names_steps_alone"]
+    return PlanGuide(problem, survey, header["notes"], inference, routes, kind, plan, alone)
 
 
 def _read_survey(header: dict[str, Any], arrays: dict[str, Array]) -> Survey:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import cgc_envs
-from cgc_envs import InputError, find_guidance
+from cgc_envs import find_guidance
 
 PLACES = "abc"
 # The likeliest place of x is a, and of y is also a, but they are never there together.

@@ -52,7 +52,7 @@ def test_the_panel_follows_the_guide_without_lag(doors_guide):
     assert "subgoal: button" in env.render() and env.render().splitlines()[8] == "#........@........#"
     for action in [2] * 4 + [0] * 4 + [3] * 6 + [0] * 2:
         env.step(action)
-    assert env.render().endswith("step 16: green sees_key1\nsubgoal: got key1\n")
+    assert env.render().endswith("step 16: green sees_key1\nsubgoal: got key1 in green\n")
     assert dict(dict(env.unwrapped.displays[0].scene.caption.belief)["key1"])["green"] == 1
 
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from stable_baselines3.common.env_checker import check_env
 
 import cgc_envs
+from cgc_envs.guidance.follower import MachineFollower
 from cgc_envs.guidance.shaping import Shaping
 from cgc_envs.wrappers import GuidedShaping, RewardMachineObservation
 
@@ -18,7 +19,7 @@ def solve_shaped(id, guide, mode, gamma):
     """Q over the reachable (world state, machine state) pairs, without and with shaping, and each pair's Φ."""
     tables = gym.make(id).unwrapped.tables
     shaping, cells = (
-        Shaping(guide.follower(tables.propositions), mode, gamma),
+        Shaping(MachineFollower(guide, tables.propositions), mode, gamma),
         guide.positions.locate_batch(tables.observations, {}, len(tables.observations)),
     )
     cells, machine = cells[tables.observation_of], shaping.follower.table

@@ -76,6 +76,6 @@ class Uncertainty:
         scores = np.log(np.outer(GRID, np.exp(ratios)) + (1 - GRID[:, None])) @ np.bincount(pattern, counts)
         # The best of many near-equal events looks better than it is. At most 1 / p events have probability p.
         rivals = np.minimum(1 / GRID.clip(1e-9), float(tables.shape[2]) ** len(event))
-        tails = np.where(GRID < GRID[scores.argmax()], TAIL / rivals, TAIL)
+        tails = np.where(GRID[scores.argmax()] > GRID, TAIL / rivals, TAIL)
         kept = GRID[scores >= scores.max() - ndtri(tails) ** 2 / 2]
         return float(kept[0]), float(kept[-1])

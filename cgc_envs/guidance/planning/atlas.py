@@ -25,6 +25,8 @@ HAZARD_SHARE = 0.05
 """A move is avoided if it fails the task this often."""
 LOST_TRIPS = 3
 """A goal that the map gives no way to counts as this many of the longest trip."""
+DETOUR = 2.0**32
+"""Added for crossing a cell that may be blocked, so that any way round comes first. It is no part of `trips`."""
 PACED_FIELDS = 8
 NO_FIELD = -1
 """For the task's terminal states."""
@@ -58,9 +60,9 @@ class Atlas:
     @cached_property
     def trips(self) -> Array:
         """The distances with no gaps: from a cell that the map does not know, assume the worst."""
-        known = np.isfinite(self.distances)
-        longest = np.where(known, self.distances, 0).max(axis=1) + 1
-        return np.where(known, self.distances, np.where(longest > 1, longest, LOST_TRIPS * longest.max())[:, None])
+        known, steps = np.isfinite(self.distances), self.distances % DETOUR
+        longest = np.where(known, steps, 0).max(axis=1) + 1
+        return np.where(known, steps, np.where(longest > 1, longest, LOST_TRIPS * longest.max())[:, None])
 
     def field(self, site: Site, state: int | None = None) -> int:
         """The site's field in a state of the task; by default in the first that has one."""
@@ -136,6 +138,7 @@ class _Product:
         self.hazards = moves[shares >= HAZARD_SHARE], sets[shares >= HAZARD_SHARE]
         self.sources, self.targets = learned.sources[moves[is_usual]], learned.targets[moves[is_usual]]
         self.moves, self.sets, self.lengths = moves[is_usual], sets[is_usual], learned.lengths[moves[is_usual]]
+        self.lengths = self.lengths + DETOUR * learned.is_blockable[self.sources]
         # A label that the data never showed may be anywhere, but is dearer than any way round it.
         self.unseen = sorted(fixed - learned.data.names - set(problem.places))
         bound = counter_bound(task)
@@ -183,7 +186,7 @@ class _Product:
             ways = [(self.sources[kept], self.targets[kept], self.lengths[kept], following[self.sets[kept]])]
             for target in following[len(following) - len(self.unseen) :]:
                 if target != state and not fails[target]:
-                    dear = np.full(n_cells, self.lengths.sum() + 1)
+                    dear = np.full(n_cells, self.learned.lengths.sum() + 1)
                     ways.append((cells, cells, dear, np.full(n_cells, target)))
             for sources, targets, lengths, after in ways:
                 ends = np.where(self.is_accepting[after], index, index_of[after]) * n_cells + targets

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 from scipy.sparse import csgraph
 
 from cgc_envs.arrays import Array, Numbering, distinct_rows
@@ -15,6 +15,8 @@ RELIABLE_SHARE = 0.25
 """A move counts if some action makes it this often. A rarer one counts only if it is the way in, as a locked door is."""
 TWO_WAY_SHARE = 0.95
 WELL_VISITED = 30
+BY_CHANCE = 1e-6
+MAX_BLOCKED_SHARE = 0.2
 USUAL_SHARE = 0.3
 """A label set counts on a cell if it comes this often there, relative to the cell where it comes most."""
 
@@ -116,6 +118,25 @@ class Map:
         tries, _, totals = self.tries
         choices = distinct_rows(tries[totals > 1, :2])[0]  # a lone try may have slipped
         return np.bincount(choices[:, 0], minlength=self.n_cells) == len(np.unique(tries[:, 1]))
+
+    @cached_property
+    def is_blockable(self) -> Array:
+        """Which cells the agent sometimes cannot enter, as when a door is shut or a thing lies there."""
+        blockable = np.zeros(self.n_cells, bool)
+        if self._actions is None:
+            return blockable
+        tries, counts, totals = self.tries
+        choice_of, moves = distinct_rows(tries[:, :2])[1], tries[:, 0] != tries[:, 2]
+        stays, usual = np.bincount(choice_of, counts * ~moves)[choice_of], np.zeros(len(tries))
+        np.maximum.at(usual, choice_of, counts * moves)
+        is_usual = moves & (counts == usual[choice_of])
+        # Slips also leave an agent where it was, so only stays that slips cannot explain count.
+        slip = 2 * counts[moves & ~is_usual].sum() / counts.sum()
+        is_meant = is_usual & (special.bdtrc(counts - 1, totals.astype(int), min(slip, 1)) < BY_CHANCE)
+        is_blocked = is_meant & (special.bdtrc(stays - 1, totals.astype(int), min(slip, 1)) < BY_CHANCE)
+        if is_blocked.sum() < MAX_BLOCKED_SHARE * is_meant.sum():  # otherwise moves just fail now and then
+            blockable[tries[is_blocked, 2]] = True
+        return blockable
 
     def counts_of(self, labels: Collection[str]) -> Array:
         """(cells, 2): how often all these labels held on arriving at each cell, and on staying there."""
