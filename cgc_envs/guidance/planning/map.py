@@ -12,7 +12,7 @@ from cgc_envs.arrays import Array, Numbering, distinct_rows
 from cgc_envs.data.episodes import Episodes
 
 RELIABLE_SHARE = 0.25
-"""A move counts if some action makes it this often. A rarer one counts only if it is the way in, as a locked door is."""
+"""A move counts if some action makes it this often, or else if it is the only way in, as a locked door is."""
 TWO_WAY_SHARE = 0.95
 WELL_VISITED = 30
 BY_CHANCE = 1e-6
