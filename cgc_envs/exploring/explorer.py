@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 from cgc_envs.exploring.moves import FATAL, UNKNOWN, Map, Move
 from cgc_envs.exploring.notebook import REWARD, Notebook, Site, each_label
 
-ROUTES_PER_GOAL = 20
+ROUTES_PER_GOAL = 40
 """A goal that this many routes have not reached is given up."""
 DOUBTS_PER_NEED = 3
 """In this many episodes a need is ignored, to see whether the steps happen without it."""
 FRUITLESS_SEARCHES = 3
 """After this many more failures than successes, a stage is searched in only one episode out of ten."""
-TRUSTED_OUTCOMES = 3
-"""Where moves slip, a search also takes those that have led to the same cell fewer times."""
+TRUSTED_LEAD = 4
+"""Where moves slip, a search also takes those whose usual outcome leads by less."""
 UNLIKELY = 0.2
 """A site that is discounted below this is no longer worth finishing the route to."""
 RULED_OUT = 0.02
@@ -70,8 +70,8 @@ class Explorer:
     def __init__(self, n_actions: int, is_binned: bool, rng: random.Random) -> None:
         self.map, self.notebook = Map(n_actions, rng), Notebook()
         self.episodes_since_mapping = 0
-        self._is_binned, self._slips = is_binned, False
-        self._untried: dict[Move, float] = {}  # the share of a try that each still lacks
+        self._is_binned, self._lead_wanted = is_binned, 1
+        self._untried: dict[Move, int] = {}  # with the number of routes that each may still have
         self._doubts: Counter[int] = Counter()
         self._fruitless: Counter[int] = Counter()  # by a stage's steps
         self._route: list[Move] = []
@@ -88,9 +88,9 @@ class Explorer:
         self._aim = 0  # the aims before it have nothing to do until there is news
 
     def begin(self, cell: int, labels: int) -> None:
-        if not self._slips and not self._is_binned and self.map.is_slippery:
-            self._slips = True
-            self._untried |= {move: 0.5 for move in self.map.target if self.map.times_confirmed(move) == 1}
+        if not self._is_binned and self.map.lead_wanted > self._lead_wanted:
+            self._lead_wanted = self.map.lead_wanted
+            self._untried = {move: ROUTES_PER_GOAL for move in self.map.target if not self._is_known(move)}
         self.map.forget_exceptions(only_blocked=False)
         self._episode = Episode(cell, labels, labels, self._next_doubt())
         self._begin_stage()
@@ -118,6 +118,8 @@ class Explorer:
         self._route = self._route[:-1] if outcome == expected else []
         self._arrive(cell, labels)
         self.map.learn(move, outcome, made_a_step=bool(fresh & ~self.notebook.sightings))
+        if move in self._untried and self._is_known(move):
+            del self._untried[move]
         if self.map.target[move] != expected:
             self._aim = 0
         if fresh:
@@ -134,6 +136,9 @@ class Explorer:
         route = self.map.route(self._episode.cell, self._untried.__contains__) if self._untried else []
         if route:
             self.episodes_since_mapping = 0
+            self._untried[route[0]] -= 1
+            if not self._untried[route[0]]:
+                del self._untried[route[0]]
         return route
 
     def _repeat_steps(self) -> list[Move]:
@@ -197,11 +202,14 @@ class Explorer:
         steps = self._stage.steps
         return not steps or self._fruitless[steps] < FRUITLESS_SEARCHES + self.notebook.episodes // 10
 
+    def _is_known(self, move: Move) -> bool:
+        return self.map.lead(move) >= self._lead_wanted
+
     def _is_unchecked(self, move: Move) -> bool:
         """Whether it leads somewhere new in this stage, or may now do what it did not before: open, or pick up."""
         target = self.map.target[move]
         is_new = target == move.cell or (target != FATAL and target not in self._stage.visited)
-        may_be_wrong = self._slips and target != FATAL and self.map.times_confirmed(move) < TRUSTED_OUTCOMES
+        may_be_wrong = self._lead_wanted > 1 and target != FATAL and self.map.lead(move) < TRUSTED_LEAD
         return (is_new or may_be_wrong) and self._stage.tries[move] < 1
 
     def _telling_sightings(self) -> int:
@@ -237,7 +245,7 @@ class Explorer:
     def _weight_of_try(self, move: Move, outcome: int) -> float:
         """Where moves slip, only one that went where it was expected to is settled by one try."""
         expected = self.map.target[move]
-        if not self._slips or outcome == expected != move.cell:
+        if self._lead_wanted == 1 or outcome == expected != move.cell:
             return 1.0
         return 0.5 if expected in (outcome, UNKNOWN) else 0.25
 
@@ -245,15 +253,11 @@ class Explorer:
         self._stage.tries[move] += weight
         for site in self.notebook.sites_by_way.get(move, ()):
             self._episode.tries[site] += weight
-        if move in self._untried:
-            self._untried[move] -= weight
-            if self._untried[move] <= 0:
-                del self._untried[move]
 
     def _arrive(self, cell: int, labels: int) -> None:
         episode, stage, notebook = self._episode, self._stage, self.notebook
         if cell == len(self.map):
-            self._untried.update(dict.fromkeys(self.map.add_cell(), 1.0))
+            self._untried.update(dict.fromkeys(self.map.add_cell(), ROUTES_PER_GOAL))
         notebook.note_labels(cell, labels, begun_again=labels & ~episode.labels & episode.held)
         episode.cell, episode.labels = cell, labels
         stage.toured |= labels

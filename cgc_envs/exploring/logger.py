@@ -77,7 +77,7 @@ class Logger:
             return False
         if notebook.sightings | notebook.steps == REWARD:  # nothing is hidden
             return True
-        places = max(len(notebook.sites[step]) for step in each_label(notebook.steps))
+        places = max((len(notebook.sites[step]) for step in each_label(notebook.steps)), default=0)
         return notebook.episodes >= max(MIN_EPISODES, EPISODES_PER_PLACE * (places - 1))
 
     def play_episode(self) -> None:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 UNKNOWN = -1
 FATAL = -2
 """In place of a cell, for a move that ended the episode without a reward."""
-SLIPPERY_SHARE = 0.01
-"""A world slips if more than this share of the known moves end somewhere unexpected."""
+SLIP_SHARES = (0.01, 0.09, 0.25)
+"""For each of these that the share of unexpected outcomes passes, a move must be seen once more."""
 DISTANCE_OFFSET = 4
 """A goal scores its worth ÷ (its distance + this), so the very nearest does not always win."""
 
@@ -36,8 +36,9 @@ class Map:
         return len(self.moves_from)
 
     @property
-    def is_slippery(self) -> bool:
-        return self._surprises > SLIPPERY_SHARE * self._repeats
+    def lead_wanted(self) -> int:
+        """The lead at which a move is taken as known. It grows with the share of moves that slip."""
+        return 1 + sum(self._surprises > share * self._repeats for share in SLIP_SHARES)
 
     def add_cell(self) -> list[Move]:
         """Number the next cell, and give its moves."""
@@ -47,8 +48,10 @@ class Map:
         self.target.update(dict.fromkeys(moves, UNKNOWN))
         return moves
 
-    def times_confirmed(self, move: Move) -> int:
-        return max(self._outcomes[move].values(), default=0)
+    def lead(self, move: Move) -> int:
+        """How many more times the move has had its usual outcome than its next most usual."""
+        *_, second, first = sorted([0, 0, *self._outcomes[move].values()])
+        return first - second
 
     def learn(self, move: Move, outcome: int, made_a_step: bool) -> None:
         """An odd outcome may be a slip. It is an exception if it comes three times running, or opens the way."""

@@ -8,6 +8,8 @@ It is told nothing about the task, so it sorts the labels by how they behave:
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 from cgc_envs.exploring.moves import Move
@@ -44,7 +46,8 @@ class Notebook:
         self._varying, self._repeating = REWARD, 0
         self._labels_at: dict[int, int] = {}
         self._always_earlier: dict[int, int] = {}
-        self._places = 0  # the labels that have held together with a step
+        self._held_with: defaultdict[int, int] = defaultdict(int)  # by step
+        self._places = 0  # the labels that have held together with any step
         self._episodes_with: Counter[Site] = Counter()
         self._sites_given: defaultdict[Site, Counter[Site]] = defaultdict(Counter)
         self._just_before: defaultdict[int, Counter[int]] = defaultdict(Counter)
@@ -83,7 +86,7 @@ class Notebook:
 
     def note_step(self, site: Site, labels: int, labels_before: int, visited: dict[int, int]) -> None:
         """:param visited: The labels on first entering each cell since the step before."""
-        self._places |= labels
+        self._held_with[site.label] |= labels
         counts, times = self._just_before[site.label], self.sites[site.label].total()
         counts.update(each_label(labels_before))
         cue = self.cues[site.label] = sum(label for label in counts if counts[label] > times / 2) & self.sightings
@@ -93,6 +96,7 @@ class Notebook:
 
     def note_episode(self, clues: set[Site], sites: list[Site]) -> None:
         self.episodes += 1
+        self._places = reduce(or_, (self._held_with[step] for step in each_label(self.steps)), 0)
         self._episodes_with.update(clues)
         steps = [site for site in sites if site.label & self.steps]
         for clue in clues:
