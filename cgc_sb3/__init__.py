@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from cgc_sb3.agents.double_dqn import DoubleDQN
     from cgc_sb3.agents.dqrm import DQRM
-    from cgc_sb3.agents.replay import CounterfactualReplayBuffer
+    from cgc_sb3.agents.replay import CounterfactualReplayBuffer, relabeller_of
     from cgc_sb3.agents.tabular import QLearning
     from cgc_sb3.runs.evaluation import evaluate
     from cgc_sb3.runs.training import train
@@ -19,11 +19,13 @@ _HOMES = {
     "QLearning": "agents.tabular",
     "evaluate": "runs.evaluation",
     "make_vec_env": "vec_env",
+    "relabeller_of": "agents.replay",
     "team_vec_env": "vec_env",
     "train": "runs.training",
 }
 __all__ = [
-    "DQRM", "CounterfactualReplayBuffer", "DoubleDQN", "QLearning", "evaluate", "make_vec_env", "team_vec_env", "train",
+    "DQRM", "CounterfactualReplayBuffer", "DoubleDQN", "QLearning", "evaluate", "make_vec_env", "relabeller_of",
+    "team_vec_env", "train",
 ]  # fmt: skip
 
 
@@ -31,3 +33,7 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'cgc_sb3' has no attribute {name!r}")
     return getattr(importlib.import_module(f"cgc_sb3.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,123 +1,168 @@
-"""Gradient steps on a Q network, given the loss's gradient at its outputs.
+"""`DoubleDQN`'s update by hand, for a plain ReLU network under plain Adam on the CPU.
 
-On a small network most of autograd's and the optimiser's time is overhead. So a plain ReLU network under
-plain Adam is differentiated by hand, over one flat parameter vector. Any other goes through autograd.
+On a small network most of autograd's and the optimiser's time is overhead. This gives the same weights, gradients and
+moments up to rounding, several times faster.
 """
 
 import math
 from typing import Any
 
+import numpy as np
 import torch as th
+from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor
 from torch import nn
+from torch.nn.modules.module import _has_any_global_hook
+from torch.optim.optimizer import _global_optimizer_post_hooks, _global_optimizer_pre_hooks
 
-from cgc_sb3.agents.networks import HeadedQNetwork
+from cgc_sb3.agents.networks import CounterExtractor, HeadedQNetwork
+from cgc_sb3.agents.sampling import Batch
 
-
-class AutogradDescent:
-    def __init__(self, network: HeadedQNetwork, target: HeadedQNetwork, optimizer: th.optim.Optimizer) -> None:
-        self.network, self.target, self.optimizer = network, target, optimizer
-        self._output = th.zeros(0)
-
-    def values(self, obs: Any, next_obs: Any) -> tuple[th.Tensor, th.Tensor, th.Tensor]:
-        """All outputs: the network's at `obs` and at `next_obs`, and the target network's at `next_obs`."""
-        network, target = self.network, self.target
-        with th.enable_grad():
-            network.train(False)
-            with th.no_grad():
-                following = network.q_net(network.features(next_obs)), target.q_net(target.features(next_obs))
-            network.train(True)
-            self._output = network.q_net(network.features(obs))
-        return self._output.detach(), *following
-
-    def step(self, gradient: th.Tensor, max_norm: float) -> None:
-        self.optimizer.zero_grad()
-        self._output.backward(gradient)
-        nn.utils.clip_grad_norm_(self.network.parameters(), max_norm)
-        self.optimizer.step()
-
-    def is_current(self, network: HeadedQNetwork, optimizer: th.optim.Optimizer) -> bool:
-        return network is self.network and optimizer is self.optimizer
+_EXTRACTORS = (CombinedExtractor, CounterExtractor, FlattenExtractor, nn.Flatten, nn.ModuleDict)
+_KNOWN_FORWARD = {kind: kind.forward for kind in (HeadedQNetwork, nn.Sequential, nn.Linear, nn.ReLU, *_EXTRACTORS)}
+_ADAM_VARIANTS = ("weight_decay", "amsgrad", "maximize", "capturable", "differentiable")
 
 
-class ManualDescent(AutogradDescent):
+def _is_unchanged(module: Any) -> bool:
+    """Whether a module and its parts are of known classes, with no hook and no other `forward`."""
+    return (
+        getattr(module.forward, "__func__", None) is _KNOWN_FORWARD.get(type(module), False)
+        and not (module._forward_hooks or module._forward_pre_hooks)
+        and not (module._backward_hooks or module._backward_pre_hooks)
+        and all(map(_is_unchanged, module._modules.values()))
+    )
+
+
+def _is_relu_network(network: Any) -> bool:
+    if not _is_unchanged(network) or type(network.features_extractor) not in _EXTRACTORS:
+        return False
+    kinds = list(map(type, network.q_net))
+    return kinds == [nn.Linear, nn.ReLU] * (len(kinds) // 2) + [nn.Linear]
+
+
+def _weights_of(network: Any) -> list[Any]:
+    """Each layer's matrix and bias. `parameters()` would cost a tenth of an update."""
+    return [weight for layer in network.q_net for weight in layer._parameters.values()]
+
+
+class ManualDescent:
+    """Keeps all weights in one flat vector, and likewise their gradients and Adam's moments.
+
+    The modules and the optimiser hold views into these, so saving, loading and autograd work as usual.
+
+    :param network: The network that learns.
+    :param target: Its slow copy.
+    :param optimizer: The Adam that it stands in for.
+    """
+
     @staticmethod
-    def suits(network: HeadedQNetwork, optimizer: th.optim.Optimizer) -> bool:
-        layers, group = list(network.q_net), optimizer.param_groups[0]
+    def suits(network: Any, target: Any, optimizer: Any) -> bool:
+        """Whether autograd and the optimiser would do nothing that this does not."""
+        if _has_any_global_hook() or _global_optimizer_pre_hooks or _global_optimizer_post_hooks:
+            return False
+        if type(optimizer) is not th.optim.Adam or len(optimizer.param_groups) > 1 or "step" in vars(optimizer):
+            return False
+        if optimizer._optimizer_step_pre_hooks or optimizer._optimizer_step_post_hooks:
+            return False
+        if not (_is_relu_network(network) and _is_relu_network(target)):
+            return False
+        group, weights = optimizer.param_groups[0], _weights_of(network)
         return (
-            all(type(layer) is (nn.ReLU if number % 2 else nn.Linear) for number, layer in enumerate(layers))
-            and not list(network.features_extractor.parameters())
-            and all(weight.requires_grad and weight.device.type == "cpu" for weight in network.parameters())
-            and type(optimizer) is th.optim.Adam
-            and len(optimizer.param_groups) == 1
-            and not any(group[option] for option in ("weight_decay", "amsgrad", "maximize"))
+            not any(map(group.get, _ADAM_VARIANTS))
+            and list(map(id, group["params"])) == list(map(id, weights))
+            and all(weight.requires_grad and weight.is_cpu and weight.dtype is th.float32 for weight in weights)
+            and not any(weight._backward_hooks or weight._post_accumulate_grad_hooks for weight in weights)
+            # A layer that was frozen for a while has had fewer steps.
+            and len({float(optimizer.state[weight].get("step", 0)) for weight in weights}) == 1
         )
 
-    def __init__(self, network: HeadedQNetwork, target: HeadedQNetwork, optimizer: th.optim.Optimizer) -> None:
-        super().__init__(network, target, optimizer)
-        self._parameters = parameters = list(network.parameters())
-        sizes = [parameter.numel() for parameter in parameters]
-        # The modules and the optimiser keep views into these, so saving and loading work as usual.
+    def __init__(self, network: Any, target: Any, optimizer: th.optim.Optimizer) -> None:
+        self.network, self.optimizer = network, optimizer
+        weights = _weights_of(network)
+        sizes = [weight.numel() for weight in weights]
         self._weights, self._gradient, self._mean, self._square = (th.zeros(sum(sizes)) for _ in range(4))
-        self._counts = th.zeros(len(parameters))
-        self._gradients = [part.view_as(p) for part, p in zip(self._gradient.split(sizes), parameters)]
-        pieces = zip(
-            parameters, self._weights.split(sizes), self._mean.split(sizes), self._square.split(sizes), self._counts
-        )
-        for parameter, weight, mean, square, count in pieces:
-            parameter.data = weight.view_as(parameter).copy_(parameter.data)
-            views = {"step": count, "exp_avg": mean.view_as(parameter), "exp_avg_sq": square.view_as(parameter)}
-            for name, value in optimizer.state[parameter].items():
-                views[name].copy_(value)
-            optimizer.state[parameter] = self._last_state = views
-        self._count = self._counts.numpy()
+        self._counts = np.zeros(len(weights), np.float32)
+        pieces = [flat.split(sizes) for flat in (self._weights, self._gradient, self._mean, self._square)]
+        for weight, count, data, gradient, mean, square in zip(weights, th.from_numpy(self._counts), *pieces):
+            weight.data, weight.grad = data.view_as(weight).copy_(weight.data), gradient.view_as(weight)
+            moments = {"step": count, "exp_avg": mean.view_as(weight), "exp_avg_sq": square.view_as(weight)}
+            for name, value in optimizer.state[weight].items():
+                moments[name].copy_(value)
+            optimizer.state[weight] = moments
         self._layers, self._target_layers = (
-            [(layer.weight.data.T, layer.bias.data) for layer in list(net.q_net)[::2] if isinstance(layer, nn.Linear)]
-            for net in (network, target)
+            [(layer.weight.data.T, layer.bias.data) for layer in list(net.q_net)[::2]] for net in (network, target)
         )
-        self._matrices = [parameter.data for parameter in parameters[::2]]
-        self._inputs: list[th.Tensor] = []
+        self._matrices = [weight.data for weight in weights[::2]]
+        self._gradients = [weight.grad for weight in weights]
+        self._moments = [optimizer.state[weight] for weight in weights]
+        self._addresses = [weight.data_ptr() for weight in weights + _weights_of(target)]
 
-    def is_current(self, network: HeadedQNetwork, optimizer: th.optim.Optimizer) -> bool:
-        """Loading an optimiser's state, or moving the network, cuts the views off."""
+    def is_current(self, network: Any, target: Any, optimizer: th.optim.Optimizer) -> bool:
+        """Whether the views still hold. Loading an optimiser's state, or replacing a layer, cuts them off."""
+        weights = _weights_of(network)
         return (
-            super().is_current(network, optimizer)
-            and optimizer.state[self._parameters[-1]] is self._last_state
-            and self._parameters[0].data_ptr() == self._weights.data_ptr()
+            network is self.network
+            and optimizer is self.optimizer
+            and [weight.data_ptr() for weight in weights + _weights_of(target)] == self._addresses
+            and all(weight.grad is gradient for weight, gradient in zip(weights, self._gradients))
+            and all(optimizer.state[weight] is moments for weight, moments in zip(weights, self._moments))
         )
 
-    @staticmethod
-    def _forward(layers: list[tuple[th.Tensor, th.Tensor]], features: th.Tensor) -> list[th.Tensor]:
-        activations = [features]
-        for weight, bias in layers[:-1]:
-            activations.append(th.addmm(bias, activations[-1], weight).relu_())
-        return [*activations, th.addmm(layers[-1][1], activations[-1], layers[-1][0])]
-
-    def values(self, obs: Any, next_obs: Any) -> tuple[th.Tensor, th.Tensor, th.Tensor]:
-        both = (
-            {key: th.cat([obs[key], next_obs[key]]) for key in obs}
-            if isinstance(obs, dict)
-            else th.cat([obs, next_obs])
-        )
-        features = self.network.features(both)
+    def step(self, batch: Batch, max_norm: float) -> float:
+        """Make one update, with the gradient's norm clipped to `max_norm`, and give the loss."""
+        obs, next_obs = batch.observations, batch.next_observations
+        if isinstance(obs, dict):
+            both: Any = {key: th.cat([obs[key], next_obs[key]]) for key in obs}
+        else:
+            both = th.cat([obs, next_obs])
+        features = self.network.extract_features(both, self.network.features_extractor)
         size = len(features) // 2
-        *inputs, output = self._forward(self._layers, features)
-        self._inputs = [activation[:size] for activation in inputs]
-        return output[:size], output[size:], self._forward(self._target_layers, features[size:])[-1]
+        *inputs, outputs = _forward(self._layers, features)
+        next_target = _forward(self._target_layers, features[size:])[-1]
+        loss, gradient = self._loss(batch, outputs.numpy()[:size], outputs.numpy()[size:], next_target.numpy())
+        self._backward([activation[:size] for activation in inputs], th.from_numpy(gradient))
+        if (norm := math.sqrt(self._gradient.dot(self._gradient)) + 1e-6) > max_norm:
+            self._gradient.mul_(max_norm / norm)
+        self._adam()
+        return loss
 
-    def step(self, gradient: th.Tensor, max_norm: float) -> None:
-        for layer in reversed(range(len(self._layers))):
-            th.mm(gradient.T, self._inputs[layer], out=self._gradients[2 * layer])
+    def _loss(self, batch: Batch, values: Any, next_values: Any, next_target: Any) -> tuple[float, Any]:
+        """`compute_loss`, and its gradient at `values`. All three have the shape (steps, heads × actions)."""
+        n_heads = self.network.n_heads
+        n_actions = values.shape[1] // n_heads
+        steps, before, after = batch.heads or (np.arange(len(values)), 0, 0)
+        rows, next_rows = steps * n_heads + before, steps * n_heads + after
+        next_actions = next_values.reshape(-1, n_actions).take(next_rows, axis=0).argmax(axis=1)
+        following = next_target.take(next_rows * n_actions + next_actions)
+        taken = rows * n_actions + batch.actions.numpy()
+        errors = values.take(taken) - (batch.rewards.numpy() + batch.discounts.numpy() * following)
+        clipped = np.minimum(np.maximum(errors, -1), 1)  # the Huber loss's gradient
+        slopes = clipped / len(errors)
+        gradient = np.bincount(taken, slopes, values.size).astype(np.float32)
+        return float(slopes.dot(errors - clipped / 2)), gradient.reshape(values.shape)
+
+    def _backward(self, inputs: list[th.Tensor], gradient: th.Tensor) -> None:
+        for layer in reversed(range(len(inputs))):
+            th.mm(gradient.T, inputs[layer], out=self._gradients[2 * layer])
             th.sum(gradient, 0, out=self._gradients[2 * layer + 1])
             if layer:
-                gradient = th.mm(gradient, self._matrices[layer]).mul_(self._inputs[layer].sign())
-        if (norm := math.sqrt(self._gradient.dot(self._gradient))) > max_norm:
-            self._gradient.mul_(max_norm / (norm + 1e-6))
+                gradient = th.mm(gradient, self._matrices[layer]).mul_(inputs[layer].sign())
+
+    def _adam(self) -> None:
         group = self.optimizer.param_groups[0]
-        (beta1, beta2), count = group["betas"], float(self._count[0]) + 1
-        self._count += 1
+        self._counts += 1
+        (beta1, beta2), count = group["betas"], float(self._counts[0])
         self._mean.lerp_(self._gradient, 1 - beta1)
         self._square.mul_(beta2).addcmul_(self._gradient, self._gradient, value=1 - beta2)
         correction = math.sqrt(1 - beta2**count)
         # The floor keeps the square root off zeros and denormals, on which it is many times slower.
         scale = self._square.clamp(min=1e-30).sqrt_().add_(group["eps"] * correction)
         self._weights.addcdiv_(self._mean, scale, value=-group["lr"] * correction / (1 - beta1**count))
+
+
+def _forward(layers: list[tuple[th.Tensor, th.Tensor]], features: th.Tensor) -> list[th.Tensor]:
+    """Each layer's input, and then the last one's output."""
+    activations = [features]
+    for matrix, bias in layers[:-1]:
+        activations.append(th.addmm(bias, activations[-1], matrix).relu_())
+    matrix, bias = layers[-1]
+    return [*activations, th.addmm(bias, activations[-1], matrix)]

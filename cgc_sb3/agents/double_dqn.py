@@ -1,115 +1,137 @@
 """Double DQN (van Hasselt, Guez and Silver)."""
 
-import math
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 import torch as th
+from gymnasium import spaces
 from stable_baselines3 import DQN
 from stable_baselines3.common.buffers import DictReplayBuffer, ReplayBuffer
 from stable_baselines3.common.noise import ActionNoise
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.utils import obs_as_tensor
 from stable_baselines3.dqn.policies import CnnPolicy, DQNPolicy, MultiInputPolicy
+from torch.nn import functional
 
 from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError
-from cgc_sb3.agents.descent import AutogradDescent, ManualDescent
+from cgc_sb3.agents.descent import ManualDescent
 from cgc_sb3.agents.networks import HeadedCnnPolicy, HeadedMlpPolicy, HeadedMultiInputPolicy
-from cgc_sb3.agents.sampling import draw, gather, observation_pair
+from cgc_sb3.agents.replay import N_STEPS, RelabellingBuffer
+from cgc_sb3.agents.sampling import Batch, draw, make_batch
 
-_OUR_FORM = {DQNPolicy: HeadedMlpPolicy, CnnPolicy: HeadedCnnPolicy, MultiInputPolicy: HeadedMultiInputPolicy}
-
-
-class Batch(NamedTuple):
-    """Steps as each head would have lived them. Arrays are (batch, heads), but for the first three."""
-
-    observations: Any
-    next_observations: Any
-    actions: Array
-    rewards: Array
-    discounts: Array
-    """0 where the episode is over."""
-    next_heads: Array | int = 0
-    weights: Array | None = None
-    """Each entry's share of the loss; equal shares if None."""
-
-
-def double_q_targets(batch: Batch, next_online: Array, next_target: Array) -> Array:
-    """r + γ Q_target(s′, u′, argmax Q_online(s′, u′, ·)), for values of shape (batch, heads, actions)."""
-    size, n_heads, n_actions = next_online.shape
-    rows = np.arange(0, size * n_heads, n_heads)[:, None] + batch.next_heads
-    best = next_online.reshape(-1, n_actions).argmax(axis=1).take(rows)
-    return np.asarray(batch.rewards + batch.discounts * next_target.take(rows * n_actions + best))
+_OUR_FORM: dict[type[BasePolicy], type[BasePolicy]] = {DQNPolicy: HeadedMlpPolicy, CnnPolicy: HeadedCnnPolicy, MultiInputPolicy: HeadedMultiInputPolicy}
 
 
 class DoubleDQN(DQN):
-    """SB3's DQN with Double Q-learning targets, an exploration coin for each environment, and less overhead."""
+    """SB3's DQN with Double Q-learning targets, an exploration coin for each environment, and less overhead.
+
+    It takes DQN's arguments. To change what it learns, override `compute_loss`.
+    """
 
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
-        name: _OUR_FORM[stock]  # type: ignore[index]
+        name: _OUR_FORM[stock]
         for name, stock in DQN.policy_aliases.items()
     }
-    policy: HeadedMlpPolicy
-    _descent: AutogradDescent | None = None
+    action_space: spaces.Discrete[np.int64]
+    _descent: ManualDescent | None = None
 
-    def _setup_model(self) -> None:
-        self.policy_class = _OUR_FORM.get(self.policy_class, self.policy_class)  # type: ignore[arg-type]
-        if not issubclass(self.policy_class, HeadedMlpPolicy):
-            raise InputError(f"a custom policy for {type(self).__name__} must subclass {HeadedMlpPolicy}")
-        super()._setup_model()
+    def compute_loss(self, batch: Batch) -> th.Tensor:
+        """The Huber loss of Q(s, a) against r + γ Q_target(s′, argmax Q(s′, ·)).
 
-    def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_descent"]
+        :param batch: Steps from the replay buffer.
+        """
+        rows = th.arange(len(batch.actions))
+        with th.no_grad():
+            next_actions = self.greedy_actions(batch.next_observations)
+            next_values = self.q_net_target(batch.next_observations)[rows, next_actions]
+            targets = batch.rewards + batch.discounts * next_values
+        values = self.q_net(batch.observations)[rows, batch.actions]
+        return functional.smooth_l1_loss(values, targets)
 
-    def _sample_action(
-        self, learning_starts: int, action_noise: ActionNoise | None = None, n_envs: int = 1
-    ) -> tuple[Array, Array]:
-        rng = self.action_space.np_random
-        actions = rng.integers(self.policy.q_net.action_space.n, size=n_envs)
-        if self.num_timesteps >= learning_starts:
-            obs: Any = self._last_obs
-            with th.no_grad():
-                greedy = self.policy.q_net(obs_as_tensor(obs, self.device)).cpu().numpy().argmax(axis=1)
-            actions = np.where(rng.random(n_envs) < self.exploration_rate, actions, greedy)
-        return actions, actions
+    def greedy_actions(self, observations: Any) -> th.Tensor:
+        """The actions of highest value, counted from 0. As when acting, dropout is off and batch norm is left alone.
+
+        :param observations: A batch of tensors.
+        """
+        self.q_net.set_training_mode(False)
+        actions: th.Tensor = self.q_net(observations).argmax(dim=1)
+        self.q_net.set_training_mode(self.policy.training)
+        return actions
+
+    def train(self, gradient_steps: int, batch_size: int = 100) -> None:
+        """Update the network, as SB3 asks after each rollout.
+
+        :param gradient_steps: How many updates to make.
+        :param batch_size: The real steps in each.
+        """
+        self._update_learning_rate(self.policy.optimizer)
+        descent, loss = self._manual_descent(), 0.0
+        for _ in range(gradient_steps):
+            batch = self._sample_batch(batch_size)
+            loss += descent.step(batch, self.max_grad_norm) if descent else self._autograd_step(batch)
+        self._n_updates += gradient_steps
+        self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
+        self.logger.record("train/loss", loss / max(gradient_steps, 1))
+
+    def _autograd_step(self, batch: Batch) -> float:
+        self.policy.set_training_mode(True)
+        loss = self.compute_loss(batch)
+        self.policy.optimizer.zero_grad()
+        loss.backward()
+        th.nn.utils.clip_grad_norm_(self.policy.parameters(), self.max_grad_norm)
+        self.policy.optimizer.step()
+        return loss.item()
+
+    def _manual_descent(self) -> ManualDescent | None:
+        """The hand-written step, if just now it does what `_autograd_step` would."""
+        parts = self.q_net, self.q_net_target, self.policy.optimizer
+        methods = [getattr(method, "__func__", None) for method in (self.compute_loss, self.greedy_actions)]
+        if methods != _OWN_METHODS or not ManualDescent.suits(*parts):
+            self._descent = None
+        elif self._descent is None or not self._descent.is_current(*parts):
+            self._descent = ManualDescent(*parts)
+        return self._descent
 
     def _sample_batch(self, batch_size: int) -> Batch:
         buffer, env = self.replay_buffer, self._vec_normalize_env
         assert buffer is not None
         if type(buffer) in (ReplayBuffer, DictReplayBuffer) and not buffer.optimize_memory_usage:
             steps = draw(buffer, batch_size)
-            obs, next_obs = observation_pair(buffer, steps, env)
-            rewards = buffer._normalize_reward(buffer.rewards.take(steps)[:, None], env)
-            goes_on = 1 - buffer.dones.take(steps) * (1 - buffer.timeouts.take(steps))
-            return Batch(obs, next_obs, gather(buffer.actions, steps), rewards, self.gamma * goes_on[:, None])
+            terminated = buffer.dones.take(steps) > buffer.timeouts.take(steps)
+            return make_batch(buffer, steps, buffer.rewards.take(steps), self.gamma * ~terminated, env)
         data = buffer.sample(batch_size, env=env)
-        discounts = self.gamma if data.discounts is None else data.discounts.cpu().numpy()
-        actions, rewards, dones = (column.cpu().numpy() for column in (data.actions, data.rewards, data.dones))
-        return Batch(data.observations, data.next_observations, actions, rewards, (1 - dones) * discounts)
+        discounts = (1 - data.dones) * (self.gamma if data.discounts is None else data.discounts)
+        actions = data.actions.long().ravel()
+        return Batch(data.observations, data.next_observations, actions, data.rewards.ravel(), discounts.ravel())
 
-    def train(self, gradient_steps: int, batch_size: int = 100) -> None:
-        network, optimizer = self.policy.q_net, self.policy.optimizer
-        if self._descent is None or not self._descent.is_current(network, optimizer):
-            descent = ManualDescent if ManualDescent.suits(network, optimizer) else AutogradDescent
-            self._descent = descent(network, self.policy.q_net_target, optimizer)
-        self._update_learning_rate(optimizer)
-        shape, loss = (batch_size, network.n_heads, int(network.action_space.n)), 0.0
-        entries = np.arange(0, math.prod(shape), shape[2]).reshape(shape[:2])
-        with th.no_grad():
-            for _ in range(gradient_steps):
-                batch = self._sample_batch(batch_size)
-                outputs = self._descent.values(batch.observations, batch.next_observations)
-                values, next_online, next_target = (output.cpu().numpy().reshape(shape) for output in outputs)
-                taken = entries + batch.actions
-                errors = values.take(taken) - double_q_targets(batch, next_online, next_target)
-                # The Huber loss, whose gradient is the clipped error.
-                clipped = np.minimum(np.maximum(errors, -1), 1)
-                slopes = clipped * (1 / batch_size if batch.weights is None else batch.weights)
-                gradient = np.zeros((batch_size, shape[1] * shape[2]), np.float32)
-                gradient.put(taken, slopes)
-                self._descent.step(th.from_numpy(gradient).to(outputs[0].device), self.max_grad_norm)
-                loss += float(np.vdot(slopes, errors - clipped / 2))
-        self._n_updates += gradient_steps
-        self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
-        self.logger.record("train/loss", loss / gradient_steps)
+    def _sample_action(
+        self, learning_starts: int, action_noise: ActionNoise | None = None, n_envs: int = 1
+    ) -> tuple[Array, Array]:
+        space = self.action_space
+        actions = space.np_random.integers(space.n, size=n_envs)
+        if self.num_timesteps >= learning_starts:
+            explores = space.np_random.random(n_envs) < self.exploration_rate
+            if not explores.all():
+                obs: Any = self._last_obs
+                with th.no_grad():
+                    values = self.q_net(obs_as_tensor(obs, self.device)).cpu().numpy()
+                actions = np.where(explores, actions, values.argmax(axis=1))
+        return actions + space.start, actions
+
+    def _our_policy_class(self) -> type[BasePolicy]:
+        return _OUR_FORM.get(self.policy_class, self.policy_class)
+
+    def _setup_model(self) -> None:
+        self.policy_class = self._our_policy_class()
+        if self.action_space.start and not issubclass(self.policy_class, HeadedMlpPolicy):
+            raise InputError("SB3's policies count actions from 0: subclass cgc_sb3.agents.networks.HeadedMlpPolicy")
+        if self.n_steps > 1 and issubclass(self.replay_buffer_class or ReplayBuffer, RelabellingBuffer):
+            raise InputError(N_STEPS)
+        super()._setup_model()
+
+    def _excluded_save_params(self) -> list[str]:
+        return [*super()._excluded_save_params(), "_descent"]
+
+
+_OWN_METHODS = [DoubleDQN.compute_loss, DoubleDQN.greedy_actions]

@@ -1,133 +1,183 @@
 """DQRM (Toro Icarte et al.): Double DQN with a Q function for each machine state."""
 
-from typing import Any
+import io
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
+import torch as th
 from stable_baselines3.common.buffers import DictReplayBuffer
-from stable_baselines3.common.vec_env import VecEnv, VecNormalize
+from stable_baselines3.common.save_util import open_path
+from stable_baselines3.common.type_aliases import GymEnv
+from stable_baselines3.common.vec_env import VecNormalize
 
-from cgc_envs.arrays import Array, Numbering, with_room
+from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError
-from cgc_sb3.agents.double_dqn import Batch, DoubleDQN
-from cgc_sb3.agents.relabelling import Relabeller
-from cgc_sb3.agents.replay import AnnotatedBuffer
-from cgc_sb3.agents.sampling import draw, gather, observation_pair
+from cgc_envs.wrappers.relabelling import NO_STATE, Relabeller
+from cgc_sb3.agents.double_dqn import DoubleDQN
+from cgc_sb3.agents.networks import HeadedMlpPolicy
+from cgc_sb3.agents.release_1 import DqrmBufferUnpickler, upgrade_columns
+from cgc_sb3.agents.replay import EMPTY_IT, RelabellingBuffer, relabeller_of
+from cgc_sb3.agents.sampling import Batch, Heads, draw, gather, make_batch, tensors
+
+File = str | Path | io.BufferedIOBase
 
 
-class AllHeadsBuffer(AnnotatedBuffer):
-    """Replays each step under every head that has really seen its pair of consecutive label sets.
+class AllHeadsBuffer(RelabellingBuffer):
+    """Replays each sampled step from every machine state in which it is possible. `DQRM` gives it its relabeller."""
 
-    In a POMDP the machine's state says something about what is hidden, so under other heads the step may be
-    impossible. A head stands for the last machine state in which it saw that pair.
-    """
+    cell_positions: Array | None = None
+    """The positions that the stored cells number."""
 
-    def __init__(self, *args: Any, relabeller: Relabeller, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.relabeller = relabeller
-        self.label_pairs = self.column(relabeller.table.propositions.array([]).dtype, 2)
-        self.states, self.cells = self.column(np.int32), self.column(np.int32, 2)
-        self.world_rewards, self.world_ended = self.column(np.float32), self.column(bool)
-        self._pair_of, self._moves = self.column(np.int32), self.column(np.int32)
-        self._pairs: Numbering[tuple[int, int]] = Numbering()
-        self._seen = np.full((0, len(relabeller.machine.features), 2), -1)  # (pair, head): a state and its move
+    def check_fit(self, relabeller: Relabeller) -> None:
+        super().check_fit(relabeller)
+        if not self.size():
+            return
+        cells = _cell_positions(relabeller)
+        if cells is not None and self.cell_positions is not None and not np.array_equal(cells, self.cell_positions):
+            raise InputError(f"the stored steps were located by another guide, {EMPTY_IT}")
+        table, numbers = relabeller.table, np.arange(self.size() * self.n_envs)
+        states, steps = self.stored_steps(numbers)
+        if states.max() < len(table.states):
+            suffix = relabeller.suffix_within(self.observation_space)
+            expected = suffix.of_states(table, table.targets[table.step(states, steps.labels)])
+            goes_on = self.dones.take(numbers) == 0  # VecNormalize blurs each episode's last observation
+            if (gather(suffix.view(self.next_observations), numbers) == expected)[goes_on].all():
+                return
+        raise InputError(f"the stored steps followed another machine, {EMPTY_IT}")
 
-    def add(
-        self, obs: Any, next_obs: Any, action: Array, reward: Array, done: Array, infos: list[dict[str, Any]]
-    ) -> None:
-        at, relabeller = self.pos, self.relabeller
-        self.label_pairs[at] = [(info["previous_labels"], info["labels"]) for info in infos]
-        self.states[at] = [info["previous_machine_state"] for info in infos]
-        self.world_rewards[at] = [info.get("task_reward", paid) for info, paid in zip(infos, reward.tolist())]
-        self.world_ended[at] = [
-            info["world_ended"] if relabeller.pays else ended and not info.get("TimeLimit.truncated")
-            for info, ended in zip(infos, done.tolist())
-        ]
-        self.cells[at, :, 0], self.cells[at, :, 1] = (
-            relabeller.cells(obs, len(infos)),
-            relabeller.cells(next_obs, len(infos)),
-        )
-        self.index_row(at)
-        if reward.any() and at % 8 == 0:
-            step = (self.label_pairs[at, :, 1], *self.cells[at].T, self.world_rewards[at], self.world_ended[at])
-            if np.abs(relabeller.outcome(self.states[at], self._moves[at], *step)[0] - reward).max() > 1e-4:
-                raise InputError(
-                    "DQRM cannot recompute these rewards: only GuidedShaping and VecNormalize may change them"
-                )
-        super().add(obs, next_obs, action, reward, done, infos)
-
-    def index_row(self, at: int) -> None:
-        table, states = self.relabeller.table, self.states[at]
-        self._pair_of[at] = pairs = [self._pairs[before, after] for before, after in self.label_pairs[at].tolist()]
-        self._moves[at] = moves = table.step(states, self.label_pairs[at, :, 1])
-        self._seen = with_room(self._seen, len(self._pairs), -1)
-        heads = table.features[states]
-        self._seen[pairs, heads, 0], self._seen[pairs, heads, 1] = states, moves
+    def follow(self, relabeller: Relabeller) -> None:
+        super().follow(relabeller)
+        self.cell_positions = _cell_positions(relabeller)
 
     def sample_heads(self, size: int, gamma: float, env: VecNormalize | None = None) -> Batch:
-        table, steps = self.relabeller.table, draw(self, size)
-        seen, real = self._seen.take(gather(self._pair_of, steps), axis=0), gather(self.states, steps)
-        states, moves, own_heads = seen[..., 0], seen[..., 1], (np.arange(size), table.features[real])
-        states[own_heads], moves[own_heads] = real, gather(self._moves, steps)
-        possible = (states >= 0) & ~table.terminal[states]
-        possible[own_heads] = True
-        rows, heads = possible.nonzero()
-        moves, cells = moves[rows, heads], gather(self.cells, steps[rows])
-        paid, done = self.relabeller.outcome(
-            states[rows, heads],
-            moves,
-            gather(self.label_pairs, steps)[rows, 1],
-            cells[:, 0],
-            cells[:, 1],
-            gather(self.world_rewards, steps[rows]),
-            gather(self.world_ended, steps[rows]),
-        )
-        (rewards, discounts), next_heads = (np.zeros((2, *possible.shape), np.float32), np.zeros(possible.shape, int))
-        rewards[rows, heads], discounts[rows, heads] = self._normalize_reward(paid, env), gamma * ~done
-        next_heads[rows, heads] = table.features[table.targets[moves]]
-        obs, next_obs = observation_pair(self, steps, env)
-        return Batch(obs, next_obs, gather(self.actions, steps), rewards, discounts, next_heads, possible / len(rows))
+        """A row for each possible state of each of `size` random steps."""
+        relabeller, numbers = self.relabeller, draw(self, size)
+        real, steps = self.stored_steps(numbers)
+        features, possible = relabeller.table.features, relabeller.possible(steps)
+        if relabeller.hides_state:  # a step's own state stands for its head
+            possible[np.arange(size), list(map(relabeller.slot, real.tolist()))] = real
+        rows, slots = (possible != NO_STATE).nonzero()
+        states = possible[rows, slots]
+        replayed = relabeller.replay(states, self.stored_steps(numbers[rows])[1])
+        discounts = gamma * ~self._are_over(numbers[rows], replayed.terminated)
+        heads = Heads(rows, features[states], features[replayed.next_states])
+        return make_batch(self, numbers, replayed.rewards, discounts, env, heads)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "relabeller"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "columns" not in state:
+            state = {name: value for name, value in state.items() if not name.startswith("_")}
+            shaping, state["columns"] = state.pop("relabeller").shaping, upgrade_columns(state)
+            if shaping is None:
+                del state["columns"]["cell"]
+            elif hasattr(shaping.guide, "positions"):
+                state["cell_positions"] = shaping.guide.positions.cells
+        vars(self).update(state)
 
 
 class DictAllHeadsBuffer(AllHeadsBuffer, DictReplayBuffer):
-    pass
+    """What `AllHeadsBuffer` becomes for Dict observations."""
 
 
 AllHeadsBuffer.dict_form = DictAllHeadsBuffer
 
 
-class DQRM(DoubleDQN):
-    """Trains every machine state's Q function from every step, in one batched pass.
+def _cell_positions(relabeller: Relabeller) -> Array | None:
+    return None if relabeller.shaping is None else relabeller.shaping.guide.positions.cells
 
-    It finds the machine and the shaping in the environment, which must have `RewardMachineObservation` or
+
+class DQRM(DoubleDQN):
+    """Trains every machine state's Q function from every step. It takes DQN's arguments.
+
+    It follows the machine and the shaping of its environment, which must have `RewardMachineObservation` or
     `RewardMachineTask`, and may have `GuidedShaping`. States with the same feature (subgoal) share a head.
     On the linear plan with `paper` shaping this is the paper's Algorithm 2, CGC-DQRM.
     """
 
+    replay_buffer: AllHeadsBuffer
+    saved_buffer_kwargs: dict[str, Any] | None = None
+    """`replay_buffer_kwargs` again. In the first release's files that entry holds a relabeller, and is never read."""
+
+    @classmethod
+    def load(
+        cls,
+        path: File,
+        env: GymEnv | None = None,
+        device: th.device | str = "auto",
+        custom_objects: dict[str, Any] | None = None,
+        print_system_info: bool = False,
+        force_reset: bool = True,
+        **kwargs: Any,
+    ) -> Self:
+        """SB3's `load`, with its arguments. The machine and the shaping come from `env`, or later from `set_env`."""
+        custom_objects = {"replay_buffer_kwargs": None, **(custom_objects or {})}
+        return super().load(path, env, device, custom_objects, print_system_info, force_reset, **kwargs)
+
+    def set_env(self, env: GymEnv, force_reset: bool = True) -> None:
+        """SB3's `set_env`, with its arguments. The stored steps are replayed with the new environment's rewards."""
+        relabeller = self._relabeller_for(env)
+        self.replay_buffer.check_fit(relabeller)
+        super().set_env(env, force_reset)
+        self.replay_buffer.follow(relabeller)
+
+    def load_replay_buffer(self, path: File, truncate_last_traj: bool = True) -> None:
+        """SB3's `load_replay_buffer`, with its arguments."""
+        file = open_path(path, "r", suffix="pkl")
+        try:
+            buffer = DqrmBufferUnpickler(file).load()
+        finally:
+            if file is not path:
+                file.close()
+        if not isinstance(buffer, AllHeadsBuffer):
+            raise InputError(f"{path} is not a replay buffer that DQRM saved")
+        if (buffer.observation_space, buffer.n_envs) != (self.observation_space, self.n_envs):
+            raise InputError(f"{path} holds {buffer.n_envs} environments with {buffer.observation_space}, unlike ours")
+        if self.env is not None:
+            buffer.follow(self._relabeller_for(self.env))
+        self.replay_buffer, buffer.device = buffer, self.device
+
+    def _relabeller_for(self, env: GymEnv) -> Relabeller:
+        relabeller = relabeller_of(env, assume_hidden=True)
+        machine, shaping = relabeller.machine, relabeller.shaping
+        if machine.counters:
+            raise InputError("DQRM has a head for each machine state, and none for counters: use counterfactual replay")
+        if self.policy_kwargs.get("n_heads", len(machine.features)) != len(machine.features):
+            raise InputError(f"this model has {self.policy_kwargs['n_heads']} heads, which do not fit {machine}")
+        if shaping is not None and shaping.gamma not in (None, self.gamma):
+            raise InputError(f"the shaping's gamma is {shaping.gamma} and DQRM's is {self.gamma}: give both the same")
+        return relabeller
+
     def _setup_model(self) -> None:
-        if self.replay_buffer_class not in (None, AllHeadsBuffer):
+        self.replay_buffer_class = self.replay_buffer_class or AllHeadsBuffer
+        if not issubclass(self.replay_buffer_class, AllHeadsBuffer):
             raise InputError("DQRM already replays each step under every machine state, so it takes no other buffer")
-        if self.env is not None:  # a model that is loaded without one keeps what it was saved with
-            relabeller = _find_relabeller(self.env)
-            self.replay_buffer_class, self.replay_buffer_kwargs = AllHeadsBuffer, {"relabeller": relabeller}
+        if not issubclass(self._our_policy_class(), HeadedMlpPolicy):
+            raise InputError("a custom policy for DQRM must subclass cgc_sb3.agents.networks.HeadedMlpPolicy")
+        if self.replay_buffer_kwargs is None:
+            self.replay_buffer_kwargs = self.saved_buffer_kwargs or {}
+        self.saved_buffer_kwargs = self.replay_buffer_kwargs
+        relabeller = None if self.env is None else self._relabeller_for(self.env)
+        if relabeller is not None:
             self.policy_kwargs = {**self.policy_kwargs, "n_heads": len(relabeller.machine.features)}
         super()._setup_model()
+        if relabeller is not None:
+            self.replay_buffer.follow(relabeller)
 
     def _sample_batch(self, batch_size: int) -> Batch:
-        assert isinstance(self.replay_buffer, AllHeadsBuffer)
         return self.replay_buffer.sample_heads(batch_size, self.gamma, self._vec_normalize_env)
 
+    def _autograd_step(self, batch: Batch) -> float:
+        """Give each row its own observations, which show its heads. Then the loss is Double DQN's."""
+        assert batch.heads is not None
+        obs = self._showing(batch.observations, batch.heads.steps, batch.heads.before)
+        next_obs = self._showing(batch.next_observations, batch.heads.steps, batch.heads.after)
+        return super()._autograd_step(batch._replace(observations=obs, next_observations=next_obs, heads=None))
 
-def _find_relabeller(env: VecEnv) -> Relabeller:
-    found: Any = (
-        env.get_attr(name, 0)[0] if env.has_attr(name) else None
-        for name in ("machine", "propositions", "machine_pays", "shaping")
-    )
-    machine, propositions, pays, shaping = found
-    if pays is None:
-        raise InputError("DQRM needs a lone agent's environment with RewardMachineObservation or RewardMachineTask")
-    if machine.counters or (pays and machine.reward_functions):
-        raise InputError(
-            "DQRM keeps a Q function and a fixed reward for each machine state, which counters and reward "
-            "functions do not allow: use counterfactual replay"
-        )
-    return Relabeller(machine, propositions, pays, shaping)
+    def _showing(self, obs: Any, steps: Array, heads: Array) -> Any:
+        rows = {key: part[steps] for key, part in obs.items()} if isinstance(obs, dict) else obs[steps]
+        suffix = self.replay_buffer.suffix
+        suffix.view(rows)[:] = tensors(suffix.encode(heads), self.device)
+        return rows

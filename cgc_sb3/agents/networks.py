@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 import torch as th
 from gymnasium import spaces
-from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, FlattenExtractor, create_mlp
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, create_mlp
 from stable_baselines3.common.type_aliases import PyTorchObs
 from stable_baselines3.dqn.policies import CnnPolicy, DQNPolicy, MultiInputPolicy, QNetwork
 
+from cgc_envs.errors import InputError
+from cgc_envs.machines.definition import MAX_COUNTER
 from cgc_envs.wrappers.encoding import Suffix
 
 MAX_CATEGORIES = 1000
@@ -16,30 +18,51 @@ COUNTER_LEVELS = 4
 
 
 class CounterExtractor(BaseFeaturesExtractor):
-    """For an integer Box such as Letter World's: bounded entries one-hot, and counters by their size."""
+    """For a Box such as Letter World's: small whole numbers one-hot, counters by their size, and the rest as it is.
+
+    :param observation_space: A Box. Its counters are the integer entries that reach as high as a machine's.
+    """
 
     def __init__(self, observation_space: spaces.Box) -> None:
-        columns, lows, highs = list[int](), list[int](), list[int]()
-        for column, (low, high) in enumerate(zip(observation_space.low.tolist(), observation_space.high.tolist())):
-            if high - low < MAX_CATEGORIES:
-                ranges = [(value, value) for value in range(low, high + 1)]
+        if not isinstance(observation_space, spaces.Box):
+            raise InputError(f"CounterExtractor needs a Box, not {observation_space}")
+        is_integer = np.issubdtype(observation_space.dtype, np.integer)
+        lows, highs = observation_space.low.ravel().tolist(), observation_space.high.ravel().tolist()
+        tests: list[tuple[int, int, int]] = []  # each is a feature: whether a column lies between two values
+        self.plain_columns = []
+        for column, (low, high) in enumerate(zip(lows, highs)):
+            if is_integer and high - low < MAX_CATEGORIES:
+                tests += [(column, value, value) for value in range(low, high + 1)]
+            elif is_integer and high == MAX_COUNTER:
+                tests += [(column, 0, 0), (column, low, -1)]
+                tests += [(column, level, high) for level in range(1, COUNTER_LEVELS + 1)]
             else:
-                ranges = [(0, 0), (low, -1), *((level, high) for level in range(1, COUNTER_LEVELS + 1))]
-            columns += [column] * len(ranges)
-            lows, highs = lows + [start for start, _ in ranges], highs + [end for _, end in ranges]
-        super().__init__(observation_space, len(columns))
-        self.columns: th.Tensor
-        self.bounds: th.Tensor
-        self.register_buffer("columns", th.tensor(columns), persistent=False)
-        self.register_buffer("bounds", th.tensor([lows, highs], dtype=th.float32), persistent=False)
+                self.plain_columns.append(column)
+        super().__init__(observation_space, len(tests) + len(self.plain_columns))
+        self.tests: th.Tensor
+        self.register_buffer("tests", th.tensor(tests, dtype=th.int64).view(-1, 3).T.contiguous(), persistent=False)
 
     def forward(self, observations: th.Tensor) -> th.Tensor:
-        values = observations[:, self.columns]
-        return ((values >= self.bounds[0]) & (values <= self.bounds[1])).float()
+        columns, lows, highs = self.tests
+        rows = observations.flatten(1)
+        values = rows.index_select(1, columns)
+        features = ((values >= lows) & (values <= highs)).float()
+        return th.hstack([features, rows[:, self.plain_columns]]) if self.plain_columns else features
+
+
+def _counted_from_zero(obs: Any, space: spaces.Space[Any]) -> Any:
+    if isinstance(space, spaces.Dict):
+        return {key: _counted_from_zero(part, space[key]) for key, part in obs.items()}
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        return obs.long() - th.as_tensor(space.start, device=obs.device)
+    return obs
 
 
 class HeadedQNetwork(QNetwork):
-    """With `n_heads`, the machine's feature at the end of the observation picks the head, and is no input."""
+    """SB3's Q network, with its arguments. Discrete actions and observations may start at any number.
+
+    :param n_heads: If given, the machine's feature at the end of the observation picks the head, and is no input.
+    """
 
     def __init__(self, *args: Any, n_heads: int | None = None, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -48,33 +71,46 @@ class HeadedQNetwork(QNetwork):
         if n_heads is not None:
             outputs = n_heads * int(self.action_space.n)
             self.q_net = th.nn.Sequential(*create_mlp(self.features_dim, outputs, self.net_arch, self.activation_fn))
+        offsets = None
+        if isinstance(space, spaces.MultiDiscrete):
+            sizes = np.array(space.nvec, np.int64)
+            offsets, self._n_categories = th.tensor(sizes.cumsum() - sizes - space.start), int(sizes.sum())
         self.offsets: th.Tensor | None
-        is_categorical = isinstance(space, spaces.MultiDiscrete) and type(self.features_extractor) is FlattenExtractor
-        sizes = np.asarray(getattr(space, "nvec", 0))
-        self.register_buffer(
-            "offsets", th.tensor(np.cumsum(sizes) - sizes) if is_categorical else None, persistent=False
-        )
+        self.register_buffer("offsets", offsets, persistent=False)
 
-    def features(self, obs: Any) -> th.Tensor:
+    def extract_features(self, obs: Any, features_extractor: BaseFeaturesExtractor) -> th.Tensor:
         if (offsets := self.offsets) is not None:  # one scatter, where SB3 encodes each entry apart
             columns = obs.long() + offsets
-            ones = columns[:, :-1] if self.suffix else columns
-            return th.zeros(len(obs), self.features_dim, device=obs.device).scatter_(1, ones, 1.0)
+            one_hot = th.zeros(len(obs), self._n_categories, device=obs.device)
+            features: th.Tensor = features_extractor(one_hot.scatter_(1, columns[:, :-1] if self.suffix else columns, 1))
+            return features
         if self.suffix:
             obs = {key: part.clone() for key, part in obs.items()} if isinstance(obs, dict) else obs.clone()
             self.suffix.view(obs).zero_()
-        return self.extract_features(obs, self.features_extractor)
+        return super().extract_features(_counted_from_zero(obs, self.observation_space), features_extractor)
 
     def forward(self, obs: PyTorchObs) -> th.Tensor:
-        values: th.Tensor = self.q_net(self.features(obs))
+        values = super().forward(obs)
         if self.suffix is None:
             return values
         shown = self.suffix.view(obs)
+        # VecNormalize keeps the largest entry of a one-hot the largest.
         heads = shown.argmax(1) if self.suffix.one_hot else shown[:, 0].long()
         return values.view(len(values), self.n_heads, -1)[th.arange(len(values)), heads]
 
+    def _predict(self, observation: PyTorchObs, deterministic: bool = True) -> th.Tensor:
+        return super()._predict(observation, deterministic) + int(self.action_space.start)
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        return {**super()._get_constructor_parameters(), "n_heads": self.n_heads if self.suffix else None}
+
 
 class HeadedMlpPolicy(DQNPolicy):
+    """SB3's `MlpPolicy`, with its arguments, over a `HeadedQNetwork`.
+
+    :param n_heads: As for the network. `DQRM` sets it.
+    """
+
     q_net: HeadedQNetwork
     q_net_target: HeadedQNetwork
 
@@ -91,8 +127,8 @@ class HeadedMlpPolicy(DQNPolicy):
 
 
 class HeadedCnnPolicy(HeadedMlpPolicy, CnnPolicy):
-    pass
+    """The same for images."""
 
 
 class HeadedMultiInputPolicy(HeadedMlpPolicy, MultiInputPolicy):
-    pass
+    """The same for Dict observations."""

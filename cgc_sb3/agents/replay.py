@@ -1,150 +1,206 @@
 """Counterfactual replay for any SB3 off-policy algorithm."""
 
-import inspect
-import math
-from typing import Any
+import copy
+from typing import Any, ClassVar
 
+import cloudpickle
 import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.buffers import DictReplayBuffer, ReplayBuffer
-from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.type_aliases import DictReplayBufferSamples, ReplayBufferSamples
-from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize, is_vecenv_wrapped
+from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
-from cgc_envs.arrays import Array, Memo, Numbering
+from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError
-from cgc_envs.lookup import check_machine
 from cgc_envs.machines.machine import RewardMachine
-from cgc_envs.machines.table import MachineTable
-from cgc_envs.wrappers.encoding import Suffix
+from cgc_envs.wrappers.info import HIDES_STATE, PREVIOUS_MACHINE_STATE, Info
+from cgc_envs.wrappers.relabelling import NO_STATE, Relabeller, WorldStep
+from cgc_sb3.agents.release_1 import upgrade_columns
 from cgc_sb3.agents.sampling import draw, gather, tensors
 
-CHECKED_STEPS = 64
+N_STEPS = "n-step returns cannot be replayed: another machine state would lead to other actions"
+EMPTY_IT = "so they cannot be replayed in this environment: empty the buffer first, with replay_buffer.reset()"
 
 
-class AnnotatedBuffer(ReplayBuffer):
-    """A replay buffer for flat or Dict observations, whose subclasses keep more columns."""
+def relabeller_of(env: Any, assume_hidden: bool = False) -> Relabeller:
+    """What replays an environment's steps: its machine, its shaping, and whether its world hides anything.
 
-    dict_form: type["AnnotatedBuffer"]
+    :param env: A Gymnasium environment or an SB3 `VecEnv`.
+    :param assume_hidden: What to take for `hides_state` if the environment has no attribute of that name.
+    """
+    if not isinstance(env, VecEnv):
+        return Relabeller.for_env(env, assume_hidden)
+    return Relabeller.from_attributes(
+        lambda name: env.get_attr(name, 0)[0] if env.has_attr(name) else None, assume_hidden
+    )
+
+
+class RelabellingBuffer(ReplayBuffer):
+    """Keeps what a `Relabeller` needs beside each step, and checks each step that is added against it.
+
+    It takes the arguments of SB3's `ReplayBuffer`, and flat or Dict observations.
+    """
+
+    dict_form: ClassVar[type["RelabellingBuffer"]]
+    relabeller: Relabeller
 
     def __new__(cls, buffer_size: int = 0, observation_space: Any = None, *args: Any, **kwargs: Any) -> Any:
-        # SB3 tells a custom buffer of neither mistake, and would carry on. So look at the algorithm that is calling.
-        frame = inspect.currentframe()
-        caller = frame.f_back.f_locals.get("self") if frame and frame.f_back else None
-        algorithm = caller if isinstance(caller, OffPolicyAlgorithm) else None
-        if kwargs.get("n_steps", 1) > 1 or (algorithm and algorithm.n_steps > 1):
-            raise InputError("n-step returns cannot be replayed: another machine state would lead to other actions")
-        if algorithm and algorithm.env and is_vecenv_wrapped(algorithm.env, VecFrameStack):
-            raise InputError("stacked frames would keep the real machine state: stack inside the machine's wrapper")
-        return super().__new__(cls.dict_form if isinstance(observation_space, spaces.Dict) else cls)
+        if not isinstance(observation_space, spaces.Dict) or issubclass(cls, DictReplayBuffer):
+            return super().__new__(cls)
+        if not issubclass(cls.dict_form, cls):
+            raise InputError(f"for Dict observations, {cls.__name__} must subclass {cls.dict_form.__name__}")
+        return super().__new__(cls.dict_form)
 
-    def __init__(self, *args: Any, n_steps: int = 1, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if kwargs.pop("n_steps", 1) > 1:
+            raise InputError(N_STEPS)
         if kwargs.get("optimize_memory_usage"):
             raise InputError("optimize_memory_usage loses each episode's last observation, which replaying it needs")
         super().__init__(*args, **kwargs)
+        self.columns: dict[str, Array] = {}
+        """`states`, which indexes `machine.states`, and the relabeller's `fields`. Shapes are (time, environments)."""
 
-    def index_row(self, at: int) -> None:
-        """Work out the private state that follows from a row's public columns, as after restoring them."""
-        raise NotImplementedError
+    def check_fit(self, relabeller: Relabeller) -> None:
+        """Raise if the steps that are stored cannot be replayed by this relabeller."""
+        if self.size() and (lacking := set(relabeller.fields) - set(self.columns)):
+            raise InputError(f"the stored steps lack {', '.join(sorted(lacking))}, {EMPTY_IT}")
 
-    def column(self, dtype: Any, *shape: int) -> Array:
-        return np.zeros((self.buffer_size, self.n_envs, *shape), dtype)
+    def follow(self, relabeller: Relabeller) -> None:
+        """Replay by this relabeller from now on, and tell it of the steps that are stored."""
+        self.check_fit(relabeller)
+        machine = relabeller.machine
+        self.suffix = relabeller.suffix_within(self.observation_space)
+        self.relabeller = relabeller
+        masks = (relabeller.propositions or machine.propositions).array([]).dtype
+        dtypes = {"previous_labels": masks, "labels": masks, "machine_labels": masks, "world_ended": bool}
+        dtypes |= {"states": np.int32, "previous_cell": np.int32, "cell": np.int32}
+        stored, self.columns = self.columns, {}
+        for name in ("states", *relabeller.fields):
+            widths = [len(machine.reward_functions)] if name == "function_rewards" else []
+            self.columns[name] = np.zeros((self.buffer_size, self.n_envs, *widths), dtypes.get(name, np.float32))
+            if self.size():
+                self.columns[name][: self.size()] = stored[name][: self.size()]
+        if self.size():
+            oldest_first = np.roll(np.arange(self.size() * self.n_envs), -self.pos * self.n_envs)
+            names, steps = self.stored_steps(oldest_first)
+            states = relabeller.state_numbers(names, gather(self.suffix.view(self.observations), oldest_first))
+            for step in np.broadcast(states, steps.previous_labels, steps.labels):
+                relabeller.note(*map(int, step))
+
+    def restore(self, columns: dict[str, Array]) -> None:
+        """Take these as `columns`, once SB3's own have been filled in."""
+        self.columns = columns
+        if self.relabeller.propositions is None:  # a machine alone does not tell what its world hides
+            self.relabeller.hides_state = "previous_labels" in columns
+        self.follow(copy.copy(self.relabeller))
+
+    def stored_steps(self, numbers: Array) -> tuple[Array, WorldStep]:
+        """The index in `machine.states` that these steps began in, and what happened in them."""
+        fields = gather(self.columns, numbers)
+        return fields.pop("states"), WorldStep(**fields)
+
+    def add(self, obs: Any, next_obs: Any, action: Array, reward: Array, done: Array, infos: list[Info]) -> None:
+        relabeller, rewards = self.relabeller, reward.tolist()
+        terminated = [over and not info.get("TimeLimit.truncated") for over, info in zip(done.tolist(), infos)]
+        read = list(map(relabeller.read, infos, rewards, terminated))
+        names = [info[PREVIOUS_MACHINE_STATE] for info in infos]
+        states = relabeller.shown_states(self.suffix, obs, infos)
+        steps = WorldStep.stack(read, self.columns)
+        relabeller.check(states, steps, infos, rewards, terminated)
+        for info in infos:
+            if "terminal_observation" in info:
+                _check_not_rounded(info["terminal_observation"], next_obs)
+        for state, step in zip(states.tolist(), read):
+            relabeller.note(state, step.previous_labels, step.labels)
+        for name, column in self.columns.items():
+            column[self.pos] = names if name == "states" else getattr(steps, name)
+        if not self.handle_timeout_termination:
+            self.timeouts[self.pos] = done > terminated
+        super().add(obs, next_obs, action, reward, done, infos)
+
+    def _are_over(self, numbers: Array, terminated: Array) -> Array:
+        if self.handle_timeout_termination:
+            return terminated
+        return np.asarray(terminated | (self.timeouts.take(numbers) > 0))
 
 
-class CounterfactualReplayBuffer(AnnotatedBuffer):
-    """Stores each real step of a `RewardMachineTask` once, and replays it from a random machine state when sampled.
+def _check_not_rounded(last_obs: Any, stored: Any) -> None:
+    """SB3 writes a normalised last observation of a flat space into the raw dtype before it undoes the normalising."""
+    if not isinstance(stored, dict) and last_obs.dtype.kind == "f" and stored.dtype.kind != "f":
+        raise InputError(
+            "VecNormalize garbles each episode's last observation when observations are integers: pass it "
+            "norm_obs=False, or make them floats beneath the machine"
+        )
 
-    The counters are drawn evenly from the values that the agent has met. Replay
-    is exact when the world is Markov in its observation; where it is not, use `DQRM`.
 
-    Pass it as `replay_buffer_class`, with `replay_buffer_kwargs={"machine": machine}`.
+class CounterfactualReplayBuffer(RelabellingBuffer):
+    """Stores each real step once, and replays it from a random possible machine state when sampled.
+
+    Pass it as `replay_buffer_class`, with one of these in `replay_buffer_kwargs`.
+
+    :param machine: The machine of the environment's `RewardMachineTask`.
+    :param relabeller: From `relabeller_of(env)`. This also covers `GuidedShaping` and `RewardMachineObservation`.
     """
 
-    def __init__(self, *args: Any, machine: RewardMachine | None = None, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.machine = check_machine(machine)
-        self._table = MachineTable(self.machine)
-        self._suffix = Suffix.within(self.observation_space, len(self.machine.features), len(self.machine.counters))
-        self._open_states = np.flatnonzero(~self._table.terminal[: len(self.machine.states)])
-        self._numbers, self._counter_numbers = Memo(self._number), Numbering[tuple[float, ...]]()
-        self._met_counters: list[tuple[int, ...]] = []
-        self.labels, self.world_ended = self.column(self.machine.propositions.array([]).dtype), self.column(bool)
-        self.function_rewards = self.column(np.float32, len(self.machine.reward_functions))
+    _number = None  # the first release's pickles look this name up
 
-    def _number(self, key: tuple[int, int]) -> int:
-        name, counters = key
-        return self._table.number(self.machine.join(self.machine.states[name], self._met_counters[counters]))
-
-    def _meet(self, obs: Any) -> list[int]:
-        """The number of each observation's counter values, which join those met so far."""
-        rows = self._suffix.view(obs)[:, self._suffix.width - self._suffix.n_counters :].tolist()
-        numbers = [self._counter_numbers[tuple(row)] for row in rows]
-        for row, number in zip(rows, numbers):
-            if number == len(self._met_counters):
-                self._met_counters.append(tuple(map(int, row)))
-        return numbers
-
-    def index_row(self, at: int) -> None:
-        self._meet(gather(self.observations, np.arange(self.n_envs) + at * self.n_envs))
-
-    def add(
-        self, obs: Any, next_obs: Any, action: Array, reward: Array, done: Array, infos: list[dict[str, Any]]
+    def __init__(
+        self, *args: Any, machine: RewardMachine | None = None, relabeller: Relabeller | None = None, **kwargs: Any
     ) -> None:
-        if "world_ended" not in infos[0]:
-            raise InputError("counterfactual replay needs the infos of RewardMachineTask, which this environment lacks")
-        if "task_reward" in infos[0]:
-            raise InputError("counterfactual replay cannot recompute shaped rewards: remove GuidedShaping, or use DQRM")
-        names = [info["previous_machine_state"] for info in infos]
-        states = list(map(self._numbers.__getitem__, zip(names, self._meet(obs)))) if self.machine.counters else names
-        for row, (state, info, paid) in enumerate(zip(states, infos, reward.tolist())):
-            labels = self.labels[self.pos, row] = info["machine_labels"]
-            self.world_ended[self.pos, row] = info["world_ended"]
-            move = self._table.moves[state][labels]
-            expected = move.reward
-            if self.machine.reward_functions:
-                self.function_rewards[self.pos, row] = info["machine_rewards"]
-                expected = info["machine_rewards"][self._table.functions[move.number]] if move.function else expected
-            if not math.isclose(paid, expected, rel_tol=1e-5, abs_tol=1e-7):
-                raise InputError(
-                    f"a step paid {paid:g} where the machine pays {expected:g}: counterfactual replay needs the "
-                    "environment's own machine, and no wrapper that changes the reward (VecNormalize is fine)"
-                )
-        if self.pos < CHECKED_STEPS and not np.array_equal(
-            self._suffix.view(obs), self._suffix.of_states(self._table, states)
-        ):
-            raise InputError("the observation does not end with this machine's state: put RewardMachineTask outermost")
+        if (machine is None) == (relabeller is None):
+            raise InputError('replay_buffer_kwargs needs either a "machine" (a RewardMachine) or a "relabeller"')
+        if machine is not None:
+            relabeller = Relabeller(machine)
+        if not isinstance(relabeller, Relabeller):
+            raise InputError(f"expected a relabeller from cgc_sb3.relabeller_of(env), not {relabeller!r}")
+        super().__init__(*args, **kwargs)
+        self.follow(copy.copy(relabeller))  # which has noted nothing
+
+    def add(self, obs: Any, next_obs: Any, action: Array, reward: Array, done: Array, infos: list[Info]) -> None:
+        if self.relabeller.propositions is None and not self.size():  # a machine alone does not tell this
+            self.follow(Relabeller(self.relabeller.machine, hides_state=bool(infos[0].get(HIDES_STATE))))
         super().add(obs, next_obs, action, reward, done, infos)
 
     def sample(self, batch_size: int, env: VecNormalize | None = None) -> Any:
-        table, suffix, steps = self._table, self._suffix, draw(self, batch_size)
-        obs, next_obs = gather(self.observations, steps), gather(self.next_observations, steps)
-        states = self._open_states[np.random.randint(len(self._open_states), size=batch_size)]
-        if self.machine.counters:
-            counters = np.random.randint(len(self._met_counters), size=batch_size).tolist()
-            states = np.array(list(map(self._numbers.__getitem__, zip(states.tolist(), counters))))
-        moves = table.step(states, gather(self.labels, steps))
-        targets, rewards = table.targets[moves], table.rewards[moves]
-        if self.machine.reward_functions:
-            rewards = table.rewards_with(moves, gather(self.function_rewards, steps))
-        suffix.view(obs)[:], suffix.view(next_obs)[:] = (
-            suffix.of_states(table, states),
-            suffix.of_states(table, targets),
-        )
-        dones = gather(self.world_ended, steps) | table.terminal[targets]
+        relabeller, suffix, numbers = self.relabeller, self.suffix, draw(self, batch_size)
+        _, steps = self.stored_steps(numbers)
+        if relabeller.hides_state:
+            possible = relabeller.possible(steps)
+            slots = (np.random.random(possible.shape) + (possible != NO_STATE)).argmax(axis=1)
+            states = possible[np.arange(batch_size), slots]
+        else:
+            everywhere = relabeller.possible_states[0]
+            states = everywhere[np.random.randint(len(everywhere), size=batch_size)]
+        replayed = relabeller.replay(states, steps)
+        obs, next_obs = gather(self.observations, numbers), gather(self.next_observations, numbers)
+        suffix.view(obs)[:] = suffix.of_states(relabeller.table, states)
+        suffix.view(next_obs)[:] = suffix.of_states(relabeller.table, replayed.next_states)
         columns = (
             self._normalize_obs(obs, env),
-            gather(self.actions, steps),
+            gather(self.actions, numbers),
             self._normalize_obs(next_obs, env),
-            dones.astype(np.float32)[:, None],
-            self._normalize_reward(rewards.astype(np.float32)[:, None], env),
+            self._are_over(numbers, replayed.terminated).astype(np.float32)[:, None],
+            self._normalize_reward(replayed.rewards.astype(np.float32)[:, None], env),
         )
-        return (DictReplayBufferSamples if isinstance(obs, dict) else ReplayBufferSamples)(
-            *(tensors(column, self.device) for column in columns)
-        )
+        samples = DictReplayBufferSamples if isinstance(obs, dict) else ReplayBufferSamples
+        return samples(*(tensors(column, self.device) for column in columns))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"relabeller": cloudpickle.dumps(self.relabeller)}  # a reward function may be a lambda
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "relabeller" in state:
+            relabeller = cloudpickle.loads(state["relabeller"])
+        else:
+            relabeller = Relabeller(state["machine"])
+            state = {name: value for name, value in state.items() if not name.startswith("_")}
+            state["columns"] = upgrade_columns(state, relabeller)
+        vars(self).update(state)
+        self.follow(relabeller)
 
 
 class DictCounterfactualReplayBuffer(CounterfactualReplayBuffer, DictReplayBuffer):
-    pass
+    """What `CounterfactualReplayBuffer` becomes for Dict observations."""
 
 
 CounterfactualReplayBuffer.dict_form = DictCounterfactualReplayBuffer

@@ -1,33 +1,45 @@
 """Tabular Q-learning, with counterfactual experience if wanted."""
 
+import math
 import sys
+from numbers import Real
 from typing import Any, Self
 
 import gymnasium as gym
 import numpy as np
 
-from cgc_envs.arrays import Array
+from cgc_envs.arrays import Array, with_room
 from cgc_envs.errors import InputError, check_count, check_fraction
 from cgc_envs.files import PathLike, open_archive, write_archive
 from cgc_envs.lookup import find_attribute
+from cgc_envs.machines.machine import RewardMachine
+from cgc_envs.wrappers.relabelling import Relabeller
 from cgc_sb3.agents import tabular_kernels as kernels
-from cgc_sb3.agents.q_table import QTable, key_of
+from cgc_sb3.agents.q_table import QTable, key_of, limits_of, parts_of
 from cgc_sb3.agents.tabular_compiled import CompiledLoop
+from cgc_sb3.agents.tabular_plain import PlainLoop
 
-VERSION = 1
+VERSION = 2
+"""Version 2 adds the observation space and the machine to the header."""
 
 
 class QLearning:
-    """Q-learning on any environment with discrete observations and actions. On our worlds the loop is compiled.
+    """Q-learning on any environment with discrete observations and actions. A timeout is not terminal.
 
-    With `counterfactual`, each step also teaches every other machine state. A timeout is not terminal.
-    `episodes` has a row for each training episode: the step at which it ended, its length, the task's own
-    return, and whether it succeeded.
+    On our worlds the loop is compiled, which changes nothing but its speed.
 
     >>> import cgc_envs
     >>> agent = QLearning(gym.make("cgc/Office-v0"), counterfactual=True, seed=0).learn(100_000)
     >>> int(agent.episodes[:, 1][agent.episodes[:, 3] == 1].min())
     29
+
+    :param env: A single Gymnasium environment.
+    :param learning_rate: The share of each error that an update removes.
+    :param gamma: The discount.
+    :param epsilon: The chance of a random action while learning.
+    :param initial_value: Where every value starts. A high one makes the agent explore.
+    :param counterfactual: Whether each step also teaches every other machine state in which it is possible.
+    :param seed: For the agent's choices, and for the environment's first reset.
     """
 
     def __init__(
@@ -42,90 +54,117 @@ class QLearning:
     ) -> None:
         if not isinstance(env, gym.Env) or not isinstance(env.action_space, gym.spaces.Discrete):
             raise InputError(f"tabular Q-learning needs a single environment with discrete actions, not {env}")
-        self.env, self.counterfactual = env, counterfactual
+        if not isinstance(initial_value, Real) or not math.isfinite(initial_value):
+            raise InputError(f"initial_value must be a finite number, not {initial_value!r}")
+        if counterfactual not in (False, True):
+            raise InputError(f"counterfactual must be True or False, not {counterfactual!r}")
+        self.env, self.counterfactual = env, bool(counterfactual)
         self.learning_rate, self.gamma, self.epsilon = learning_rate, gamma, epsilon
         self.table, self._first_action = QTable(int(env.action_space.n), initial_value), int(env.action_space.start)
-        self.num_timesteps, self.episodes = 0, np.zeros((0, 4))
-        self._seed, self._rng = seed, np.random.SeedSequence(seed).generate_state(1, np.uint64)
-        self._compiled = CompiledLoop.for_env(env, self.table, counterfactual)
-        self._replay, self._ground = (
-            find_attribute(env, name) for name in ("generate_counterfactual_experience", "to_ground_obs")
-        )
-        if counterfactual and self._compiled is None and (self._replay is None or find_attribute(env, "shaping")):
-            raise InputError("counterfactual Q-learning needs RewardMachineTask here, with no shaping around it")
-        self._obs: Any = None
-        self._length, self._return = 0, 0.0
+        self.num_timesteps, self.episodes = 0, np.zeros((0, kernels.LOG_COLUMNS))
+        self._seed = None if seed is None else check_count("seed", seed, 0)
+        self._rng = np.random.SeedSequence(seed).generate_state(1, np.uint64)
+        self._settings()
+        self._start_loop()
+
+    def _settings(self) -> kernels.Settings:
+        return kernels.Settings(*(check_fraction(name, getattr(self, name)) for name in kernels.Settings._fields))
+
+    def _start_loop(self) -> None:
+        relabeller = Relabeller.for_env(self.env) if self.counterfactual else None
+        compiled = CompiledLoop.for_env(self.env, self.table, self.counterfactual)
+        self._loop, self._left_at = compiled or PlainLoop(self.env, self.table, relabeller), object()
+
+    @property
+    def episodes(self) -> Array:
+        """A row for each training episode: the step at which it ended, its length, the task's return, and success."""
+        return self._log[: self._logged]
+
+    @episodes.setter
+    def episodes(self, rows: Array) -> None:
+        self._log, self._logged = np.array(rows, float), len(rows)
 
     def learn(self, total_timesteps: int | None = None, total_episodes: int | None = None) -> Self:
-        """Learn until either budget is spent."""
+        """Learn until either budget is spent. An episode under way goes on, unless the environment has been used since.
+
+        :param total_timesteps: The most steps to take in this call.
+        :param total_episodes: The most episodes to finish in this call.
+        """
         if total_timesteps is None and total_episodes is None:
             raise InputError("give total_timesteps or total_episodes")
         steps = sys.maxsize if total_timesteps is None else check_count("total_timesteps", total_timesteps)
         episodes = sys.maxsize if total_episodes is None else check_count("total_episodes", total_episodes)
-        rate, gamma, epsilon = (
-            check_fraction(name, getattr(self, name)) for name in ("learning_rate", "gamma", "epsilon")
-        )
-        run, logs = self._run if self._compiled is None else self._compiled.run, [self.episodes]
+        settings = self._settings()
+        if self._left_at != _random_state(self.env):
+            self._loop.begin(self._seed)
+            self._seed = None
         while steps and episodes:
-            taken, log = run(steps, episodes, (rate, gamma, epsilon), self._rng)
-            log[:, 0] += self.num_timesteps
-            logs.append(log)
+            taken, log = self._loop.run(steps, episodes, settings, self._rng)
+            log[:, kernels.END] += self.num_timesteps
+            self._log = with_room(self._log, self._logged + len(log))
+            self._log[self._logged : self._logged + len(log)] = log
+            self._logged += len(log)
             self.num_timesteps, steps, episodes = self.num_timesteps + taken, steps - taken, episodes - len(log)
-        self.episodes = np.vstack(logs)
+        self._left_at = _random_state(self.env)
         return self
-
-    def _run(self, steps: int, episodes: int, settings: tuple[float, float, float], rng: Array) -> tuple[int, Array]:
-        rate, gamma, epsilon = settings
-        table, taken, log = self.table, 0, list[Any]()
-        while taken < steps and len(log) < episodes:
-            if self._obs is None:
-                self._obs, self._seed = self.env.reset(seed=self._seed)[0], None
-            row, ground = table.row(key_of(self._obs)), self._ground(self._obs) if self.counterfactual else None
-            action = kernels.choose(table.values, row, epsilon, rng)
-            obs, reward, terminated, truncated, info = self.env.step(action + self._first_action)
-            rows, next_rows, rewards, dones = (
-                [row],
-                [table.row(key_of(obs))],
-                np.array([reward], float),
-                np.array([terminated], bool),
-            )
-            if self.counterfactual:
-                befores, _, afters, rewards, dones, _ = self._replay(
-                    ground, action + self._first_action, self._ground(obs)
-                )
-                rows, next_rows = ([table.row(key_of(each)) for each in batch] for batch in (befores, afters))
-                if row not in rows or abs(rewards[rows.index(row)] - reward) > 1e-6:
-                    raise InputError("a wrapper changes the observation or the reward: put RewardMachineTask outermost")
-            kernels.update_all(table.values, np.array(rows), action, rewards, np.array(next_rows), dones, rate, gamma)
-            taken, self._length, self._return = (
-                taken + 1,
-                self._length + 1,
-                self._return + float(info.get("task_reward", reward)),
-            )
-            self._obs = None if terminated or truncated else obs
-            if truncated or terminated:
-                log.append((taken, self._length, self._return, info.get("is_success", False)))
-                self._length, self._return = 0, 0.0
-        return taken, np.array(log, float).reshape(-1, 4)
 
     def predict(
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = True
     ) -> tuple[Array, None]:
-        """The greedy action for an observation, or for each in a batch of arrays."""
-        shape = self.env.observation_space.shape
-        if shape is not None and np.ndim(observation) > len(shape):
-            return np.array([self.table.best_action(key_of(obs)) for obs in observation]) + self._first_action, None
-        return np.array(self.table.best_action(key_of(observation)))[()] + self._first_action, None
+        """The greedy action, and None for a memory, as SB3's `predict` gives them.
+
+        :param observation: One, or a batch as a vector environment gives it.
+        :param state: Unused, as are `episode_start` and `deterministic`. SB3's `evaluate_policy` passes them.
+        """
+        parts, shape = parts_of(observation), parts_of(self.env.observation_space)[0].shape
+        if np.ndim(parts[0]) <= len(shape):
+            return np.array(self.table.best_action(key_of(observation)))[()] + self._first_action, None
+        rows = np.hstack([np.reshape(part, (len(part), -1)) for part in parts]).tolist()
+        return np.array([self.table.best_action(tuple(row)) for row in rows]) + self._first_action, None
+
+    def load_table(self, arrays: dict[str, Array]) -> None:
+        """Replace the values. A table that does not fit the environment is refused.
+
+        :param arrays: From `table.to_arrays()`.
+        """
+        self.table.restore(arrays, self.env.observation_space)
+        self._start_loop()
 
     def save(self, path: PathLike) -> None:
-        settings = {name: getattr(self, name) for name in ("learning_rate", "gamma", "epsilon", "counterfactual")}
-        header = {"settings": settings | {"initial_value": self.table.initial}, "steps": self.num_timesteps}
+        """Write the table, the settings and the episode log.
+
+        :param path: An `.npz` file.
+        """
+        settings = self._settings()._asdict() | {"counterfactual": self.counterfactual}
+        header = {"settings": settings | {"initial_value": float(self.table.initial)}, "steps": self.num_timesteps}
+        header |= {"limits": limits_of(self.env.observation_space).tolist(), "machine": _machine_text(self.env)}
         write_archive(path, "Q table", VERSION, header, self.table.to_arrays() | {"episodes": self.episodes})
 
     @classmethod
     def load(cls, path: PathLike, env: gym.Env[Any, Any]) -> Self:
+        """Read an agent that `save` wrote.
+
+        :param path: Its file.
+        :param env: An environment with the same spaces and machine as the one that it learned in.
+        """
         with open_archive(path, "Q table", VERSION) as (header, arrays):
             agent = cls(env, **header["settings"])
-            agent.table.restore(arrays)
+            agent.load_table(arrays)
+            if "limits" in header and header["limits"] != limits_of(env.observation_space).tolist():
+                raise InputError(f"the Q table is for another environment, whose space is not {env.observation_space}")
+            saved, shown = header.get("machine"), _machine_text(env)
+            if saved and shown and RewardMachine.from_text(saved).to_text() != RewardMachine.from_text(shown).to_text():
+                raise InputError("the Q table was learned with another machine than this environment's")
             agent.num_timesteps, agent.episodes = header["steps"], arrays["episodes"]
             return agent
+
+
+def _random_state(env: gym.Env[Any, Any]) -> Any:
+    """Something that changes when the environment draws a random number, as ours do at every step and reset."""
+    stream = find_attribute(env, "stream")
+    return env.np_random.bit_generator.state, getattr(stream, "counter", None)
+
+
+def _machine_text(env: gym.Env[Any, Any]) -> str | None:
+    machine = find_attribute(env, "machine")
+    return machine.to_text() if isinstance(machine, RewardMachine) and not machine.reward_functions else None

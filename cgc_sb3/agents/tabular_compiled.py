@@ -5,133 +5,162 @@ from typing import Any, Self
 import gymnasium as gym
 import numpy as np
 
-from cgc_envs.arrays import Array, Memo, Numbering, distinct_rows, with_room
+from cgc_envs.arrays import Array, Numbering, distinct_rows, with_room
 from cgc_envs.envs.single import WorldEnv
+from cgc_envs.envs.streams import INCREMENT, Stream
 from cgc_envs.envs.task import WorldTask
+from cgc_envs.guidance.follower import MachineFollower
+from cgc_envs.lookup import layers
 from cgc_envs.machines.definition import Definition
 from cgc_envs.machines.machine import RewardMachine
-from cgc_envs.tabular.tables import FAILURE, SUCCESS, Tables
+from cgc_envs.tabular.tables import SUCCESS, Tables
 from cgc_envs.wrappers import GuidedShaping, RewardMachineObservation, RewardMachineTask
+from cgc_envs.wrappers.relabelling import Relabeller, Replayed, WorldStep
 from cgc_sb3.agents import tabular_kernels as kernels
 from cgc_sb3.agents.q_table import QTable
-from cgc_sb3.agents.relabelling import Relabeller
 
 MAX_PAIRS = 10_000_000
 LOG_ROWS = 8192
 MACHINE_WRAPPERS = (RewardMachineObservation, RewardMachineTask, WorldTask)
-BY_KIND = {"targets": np.int32, "rewards": float, "dones": bool, "task_rewards": float, "task_endings": np.int8}
+_DTYPES = {"next_states": np.int32, "rewards": float, "terminated": bool, "task_rewards": float, "success": bool}
 
 
 class CompiledLoop:
+    """Gives the very table and log that `PlainLoop` does, without calling the environment.
+
+    :param env: One of our worlds, under wrappers that `relabeller` and `step_limit` stand for.
+    :param table: What is learned.
+    :param relabeller: Gives the machine's part of each step, real or not.
+    :param counterfactual: Whether to replay each step from the other possible states.
+    :param step_limit: The time limit, or 0 for none.
+    """
+
     @classmethod
     def for_env(cls, env: Any, table: QTable, counterfactual: bool) -> Self | None:
-        """None unless `env` is one of our worlds under nothing but a time limit, a machine and its shaping."""
-        limits, layers = [], list[Any]()
-        while isinstance(env, gym.Wrapper):
-            if type(env) is gym.wrappers.TimeLimit:
-                limits.append(env._max_episode_steps)
-            else:
-                layers.append(env)
-            env = env.env
-        shaping = layers.pop(0).shaping if layers and type(layers[0]) is GuidedShaping else None
-        shown = layers.pop(0) if layers and type(layers[0]) in MACHINE_WRAPPERS else None
-        if type(env) is not WorldEnv or layers or (counterfactual and not shown):
+        """None unless `env` is one of our worlds under nothing but time limits, a machine and its shaping."""
+        limits = [layer._max_episode_steps for layer in layers(env) if type(layer) is gym.wrappers.TimeLimit]
+        *wrappers, world = [layer for layer in layers(env) if type(layer) is not gym.wrappers.TimeLimit]
+        shaping = wrappers.pop(0).shaping if wrappers and type(wrappers[0]) is GuidedShaping else None
+        shown = wrappers.pop(0) if wrappers and type(wrappers[0]) in MACHINE_WRAPPERS else None
+        if type(world) is not WorldEnv or wrappers or world.render_mode == "human":
             return None
         machine = shown.machine if shown else RewardMachine(Definition("only"))
-        too_large = len(machine.states) * len(env.tables.observations) > MAX_PAIRS
-        if too_large or machine.reward_functions or (shaping and shaping.guide.machine != machine):
+        if machine.reward_functions or len(machine.states) * len(world.tables.observations) > MAX_PAIRS:
             return None
-        relabeller = Relabeller(machine, env.propositions, isinstance(shown, RewardMachineTask), shaping)
-        return cls(env, relabeller, bool(shown), min(limits, default=0), table, counterfactual)
+        if shaping and not (isinstance(shaping.follower, MachineFollower) and shaping.guide.follows(machine)):
+            return None
+        relabeller = Relabeller.for_env(env) if shown else Relabeller(machine, world.propositions, False, True)
+        return cls(env, table, relabeller, counterfactual, min(limits, default=0))
 
-    def __init__(
-        self, env: WorldEnv, relabeller: Relabeller, shown: bool, limit: int, table: QTable, counterfactual: bool
-    ) -> None:
-        self.relabeller, self.table, self._shown, self._observations = relabeller, table, shown, env.tables.observations
-        self._world = self._lay_out(env.tables, limit)
-        n_kinds, n_masks = len(self._world.labels_of_kind), len(self._masks)
-        self._machine = kernels.MachineArrays(
-            ready=np.zeros(0, bool),
-            feature_of=np.zeros(0, np.int64),
-            rows=np.zeros((0, len(self._observations)), np.int32),
-            **{name: np.zeros((0, n_kinds), dtype) for name, dtype in BY_KIND.items()},
-            starts=np.array([relabeller.table.start(mask) for mask in self._masks.tolist()]),
-            alternatives=np.zeros(0, np.int64),
-            witnesses=np.zeros((0, n_masks, n_masks), np.int32),
-        )
-        # Where the machine is the task of a world that hides nothing, every machine state is possible.
-        self._replays_all = counterfactual and relabeller.pays and not env.world.hides_state
-        self._replays_seen = counterfactual and not self._replays_all
-        self._features: Numbering[tuple[int, ...]] = Numbering()
-        self._rows, self._numbered = Memo(self._rows_under), 0
-        self._cursor, self._return = np.array([0, 0, 0, kernels.NO_EPISODE, 0, 0]), 0.0
-        self._prepare(relabeller.table.initial)
-
-    def _lay_out(self, tables: Tables, limit: int) -> kernels.WorldArrays:
+    def __init__(self, env: Any, table: QTable, relabeller: Relabeller, counterfactual: bool, step_limit: int) -> None:
+        self.env, self.table, self.relabeller, self.counterfactual = env, table, relabeller, counterfactual
+        tables = env.unwrapped.tables
+        self._observations = [tuple(obs) for obs in tables.observations.tolist()]
+        self._shows_machine = env.observation_space.shape[0] > tables.observations.shape[1]
         self._masks = np.union1d(tables.labels, tables.resting_labels)
-        payments, observation_of = np.unique(tables.rewards), tables.observation_of
+        self._world, self._kinds = self._lay_out(tables, step_limit)
+        masks = self._masks.tolist()
+        pairs = [[relabeller.pair(before, after) for after in masks] for before in masks] if counterfactual else [[0]]
+        self._machine = kernels.MachineArrays(
+            starts=np.array([relabeller.table.start(mask) for mask in masks]),
+            pair_of=np.array(pairs),
+            slot_of=np.full(len(relabeller.table.states), kernels.NOT_READY),
+            suffix_of=np.zeros(0, np.int64),
+            **{name: np.zeros((0, len(self._kinds.labels)), dtype) for name, dtype in _DTYPES.items()},
+            rows=np.zeros((0, len(self._observations)), np.int32),
+        )
+        self._suffixes: Numbering[tuple[int, ...]] = Numbering()
+        self._numbered_states = 0
+        self._cursor, self._return = np.zeros(kernels.ROWS + 1, np.int64), 0.0
+
+    def _lay_out(self, tables: Tables, step_limit: int) -> tuple[kernels.WorldArrays, WorldStep]:
+        """The world's arrays, and what happens in each kind of step."""
+        payments, observation_of, shaping = np.unique(tables.rewards), tables.observation_of, self.relabeller.shaping
+        cells = np.zeros(len(tables.observations), np.int64)
+        if shaping is not None:
+            cells = shaping.guide.positions.locate_batch(tables.observations, {}, len(cells))
         columns = [
-            observation_of[tables.choice_of // tables.n_actions],
-            observation_of[tables.next_states],
+            cells[observation_of[tables.choice_of // tables.n_actions]],
+            cells[observation_of[tables.next_states]],
             self._masks.searchsorted(tables.labels),
             payments.searchsorted(tables.rewards),
             tables.endings,
         ]
         kinds, kind_of = distinct_rows(np.column_stack(columns))
-        before, after, labels, paid, self._world_endings = kinds.T.copy()
-        cells = np.broadcast_to(
-            self.relabeller.cells(self._observations, len(self._observations)), len(self._observations)
-        )
-        self._cells, self._world_rewards = (cells[before], cells[after]), payments[paid]
-        return kernels.WorldArrays(
+        before, after, labels, paid, endings = kinds.T.copy()
+        world = kernels.WorldArrays(
             *(tables.first, tables.cumulative, tables.next_states, observation_of),
-            *(tables.start_states, tables.start_cumulative, tables.slip, limit),
+            *(tables.start_states, tables.start_cumulative, tables.slip, step_limit),
             *(kind_of, labels, self._masks.searchsorted(tables.resting_labels)),
         )
+        return world, WorldStep(
+            labels=self._masks[labels],
+            previous_cell=before,
+            cell=after,
+            world_reward=payments[paid],
+            world_ended=endings > 0,
+            world_success=endings == SUCCESS,
+        )
+
+    def _replay_from(self, state: int) -> Replayed:
+        moves = self.relabeller.table.step(np.full(len(self._masks), state), self._masks)[self._world.labels_of_kind]
+        return self.relabeller.replay(np.full(len(moves), state), self._kinds, moves)
+
+    def _prepare(self, reached: int) -> None:
+        """Fill in the arrays for a state that the agent has just reached, and for those that it makes possible."""
+        relabeller, table = self.relabeller, self.relabeller.table
+        states = relabeller.met_with(reached) if self.counterfactual else [reached]
+        replayed = list(map(self._replay_from, states))  # this numbers their next states, so it comes before growing
+        arrays = self._machine._asdict()
+        for name in ("slot_of", "suffix_of", *_DTYPES):
+            arrays[name] = with_room(arrays[name], len(table.states), kernels.NOT_READY)
+        arrays["slot_of"][states] = list(map(relabeller.slot, states)) if self.counterfactual else 0
+        for name, values in zip(Replayed._fields, zip(*replayed)):
+            arrays[name][states] = values
+        for state in range(self._numbered_states, len(table.states)):
+            suffix = (int(table.features[state]), *table.counters[state].tolist()) if self._shows_machine else ()
+            if suffix not in self._suffixes:
+                arrays["rows"] = with_room(arrays["rows"], len(self._suffixes) + 1, kernels.NO_ROW)
+                arrays["rows"][self._suffixes[suffix]] = self._rows_under(suffix)
+            arrays["suffix_of"][state] = self._suffixes[suffix]
+        self._machine, self._numbered_states = kernels.MachineArrays(**arrays), len(table.states)
 
     def _rows_under(self, suffix: tuple[int, ...]) -> list[int]:
-        return [self.table.row((*obs, *suffix)) for obs in self._observations.tolist()]
+        return [self.table.rows.get(obs + suffix, kernels.NO_ROW) for obs in self._observations]
 
-    def _steps_from(self, state: int) -> tuple[Array, ...]:
-        """A value of each of `BY_KIND`, for each kind of step."""
-        table, labels = self.relabeller.table, self._world.labels_of_kind
-        moves = table.step(np.full(len(self._masks), state), self._masks)[labels]
-        targets, task_rewards, endings = table.targets[moves], self._world_rewards, self._world_endings
-        step = (self._masks[labels], *self._cells, task_rewards, endings > 0)
-        rewards, dones = self.relabeller.outcome(np.full(len(moves), state), moves, *step)
-        if self.relabeller.pays:
-            failed = table.terminal[targets] | (endings > 0)
-            task_rewards, endings = table.rewards[moves], np.where(table.accepting[targets], SUCCESS, FAILURE * failed)
-        return targets, rewards, dones, task_rewards, endings
+    def begin(self, seed: int | None) -> None:
+        """Start a new episode, and drop any that is under way."""
+        self.env.reset(seed=seed)
+        world = self.env.unwrapped
+        world.stream = Stream((world.stream.counter - int(INCREMENT)) % 2**64)  # the loop draws that start again
+        self._cursor[kernels.ELAPSED], self._return = kernels.NO_EPISODE, 0.0
 
-    def _prepare(self, met: int) -> None:
-        """Fill in the arrays for a machine state that the agent has just reached."""
-        table = self.relabeller.table
-        states = table.alternatives(met) if self._replays_all else [met]
-        steps = list(map(self._steps_from, states))  # this numbers their targets, so it comes before growing
-        arrays = self._machine._asdict()
-        for name in ("ready", "feature_of", "rows", *BY_KIND):
-            arrays[name] = with_room(arrays[name], len(table.states))
-        arrays["ready"][states] = True
-        for name, values in zip(BY_KIND, zip(*steps)):
-            arrays[name][states] = values
-        for state in range(self._numbered, len(table.states)):
-            suffix = (int(table.features[state]), *table.counters[state].tolist()) if self._shown else ()
-            arrays["rows"][state], arrays["feature_of"][state] = self._rows[suffix], self._features[suffix]
-        if self._replays_all:
-            arrays["alternatives"] = np.append(arrays["alternatives"], states)
-        if self._replays_seen:
-            arrays["witnesses"] = with_room(arrays["witnesses"], len(self._features), -1)
-        self._machine, self._numbered = kernels.MachineArrays(**arrays), len(table.states)
-
-    def run(self, steps: int, episodes: int, settings: tuple[float, float, float], rng: Array) -> tuple[int, Array]:
+    def run(self, steps: int, episodes: int, settings: kernels.Settings, rng: Array) -> tuple[int, Array]:
         """Learn for up to that many steps and episodes. Gives the steps taken, and a row for each finished episode."""
-        cursor, log = self._cursor, np.zeros((min(episodes, LOG_ROWS), 4))
-        cursor[kernels.STEPS], cursor[kernels.EPISODES], log[0, kernels.RETURN] = 0, 0, self._return
+        table, cursor, world = self.table, self._cursor, self.env.unwrapped
+        if cursor[kernels.ROWS] != len(table.rows):  # someone else has added rows
+            for suffix, number in self._suffixes.items():
+                self._machine.rows[number] = self._rows_under(suffix)
+        log = np.zeros((min(episodes, steps, LOG_ROWS), kernels.LOG_COLUMNS))
+        cursor[kernels.STEPS], cursor[kernels.EPISODES], cursor[kernels.ROWS] = 0, 0, len(table.rows)
+        log[0, kernels.RETURN], world_rng = self._return, np.array([world.stream.counter], np.uint64)
         while cursor[kernels.STEPS] < steps and cursor[kernels.EPISODES] < len(log):
-            if cursor[kernels.ELAPSED] != kernels.NO_EPISODE and not self._machine.ready[cursor[kernels.MACHINE]]:
-                self._prepare(int(cursor[kernels.MACHINE]))
-            kernels.run_episodes(self._world, self._machine, self.table.values, settings, rng, cursor, steps, log)
+            current = int(cursor[kernels.MACHINE])
+            if cursor[kernels.ELAPSED] != kernels.NO_EPISODE and self._machine.slot_of[current] == kernels.NOT_READY:
+                self._prepare(current)
+            table.values = with_room(table.values, len(table.rows) + self._machine.rows.size, table.initial)
+            possible = self.relabeller.possible_states
+            kernels.run_episodes(
+                self._world, self._machine, possible, table.values, settings, rng, world_rng, cursor, steps, log
+            )
+        world.stream = Stream(world_rng[0])
+        self._name_new_rows()
         finished = cursor[kernels.EPISODES]
         self._return = log[finished, kernels.RETURN] if finished < len(log) else 0.0
         return int(cursor[kernels.STEPS]), log[:finished]
+
+    def _name_new_rows(self) -> None:
+        rows, suffixes = self._machine.rows, list(self._suffixes)
+        new = np.argwhere(rows >= len(self.table.rows))
+        for suffix, obs in new[rows[tuple(new.T)].argsort()].tolist():
+            self.table.rows[self._observations[obs] + suffixes[suffix]] = len(self.table.rows)

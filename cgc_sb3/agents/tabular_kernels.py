@@ -2,17 +2,22 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from cgc_envs.arrays import Array
-from cgc_envs.envs.kernels import SUCCESS, draw_outcome, draw_start, next_uniform
+from cgc_envs.envs.kernels import draw_outcome, draw_start, next_uniform
 from cgc_envs.jit import compiled, inlined
 
 # The entries of `cursor`, which lets the loop stop and carry on.
-WORLD, MACHINE, LABELS, ELAPSED, STEPS, EPISODES = range(6)
-NO_EPISODE = -1
+WORLD, MACHINE, LABELS, ELAPSED, STEPS, EPISODES, ROWS = range(7)
+NO_EPISODE = NO_ROW = NOT_READY = -1
 # The columns of the episode log.
 END, LENGTH, RETURN, SUCCEEDED = range(4)
+LOG_COLUMNS = 4
+
+
+class Settings(NamedTuple):
+    learning_rate: float
+    gamma: float
+    epsilon: float
 
 
 class WorldArrays(NamedTuple):
@@ -32,30 +37,31 @@ class WorldArrays(NamedTuple):
 
 
 class MachineArrays(NamedTuple):
-    """The machine and its shaping, for the machine states that are `ready`."""
+    """The relabeller's answers, for the machine states that the agent has reached."""
 
-    # By machine state:
-    ready: Array
-    feature_of: Array
-    rows: Array  # for each observation, its row of Q
-    # By machine state and kind of step:
-    targets: Array
-    rewards: Array
-    dones: Array
-    task_rewards: Array
-    task_endings: Array
-    # The state after each label set at reset:
     starts: Array
-    # Counterfactual steps begin in each of these states:
-    alternatives: Array
-    # Or, by feature, in the state that last saw the same two label sets in a row:
-    witnesses: Array
+    """The state after each label set at reset."""
+    pair_of: Array
+    """`Relabeller.pair` for two label sets."""
+    # By machine state:
+    slot_of: Array
+    """`Relabeller.slot`, or `NOT_READY`."""
+    suffix_of: Array
+    """A number for what the learner is shown of it."""
+    # By machine state and kind of step, from `Relabeller.replay`:
+    next_states: Array
+    rewards: Array
+    terminated: Array
+    task_rewards: Array
+    success: Array
+    rows: Array
+    """By suffix and observation, the row of Q, or `NO_ROW`."""
 
 
 @inlined
-def choose_action(q: Array, row: int, epsilon: float, rng: Array) -> int:
+def _choose(q: Array, row: int, epsilon: float, rng: Array) -> int:
     """ε-greedy, with ties broken at random."""
-    uniform = next_uniform(rng)
+    uniform = next_uniform(rng, 0)
     if uniform < epsilon:
         return int(uniform / epsilon * q.shape[1])
     best, ties = 0, 1
@@ -64,77 +70,91 @@ def choose_action(q: Array, row: int, epsilon: float, rng: Array) -> int:
             best, ties = action, 1
         elif q[row, action] == q[row, best]:
             ties += 1
-            if next_uniform(rng) * ties < 1:
+            if next_uniform(rng, 0) * ties < 1:
                 best = action
     return best
 
 
 @inlined
-def update(
-    q: Array, row: int, action: int, reward: float, next_row: int, done: bool, rate: float, gamma: float
+def _update(
+    q: Array, row: int, action: int, reward: float, next_row: int, terminated: bool, rate: float, gamma: float
 ) -> None:
     future = q[next_row, 0]
     for other in range(1, q.shape[1]):
         future = max(future, q[next_row, other])
-    q[row, action] += rate * (reward + (0.0 if done else gamma * future) - q[row, action])
+    q[row, action] += rate * (reward + (0.0 if terminated else gamma * future) - q[row, action])
 
 
-@compiled
-def choose(q: Array, row: int, epsilon: float, rng: Array) -> int:
-    return choose_action(q, row, epsilon, rng)
+choose, update_one = compiled(_choose.py_func), compiled(_update.py_func)  # type: ignore[attr-defined]
 
 
 @compiled
 def update_all(
-    q: Array, rows: Array, action: int, rewards: Array, next_rows: Array, dones: Array, rate: float, gamma: float
+    q: Array, rows: Array, action: int, rewards: Array, next_rows: Array, terminated: Array, rate: float, gamma: float
 ) -> None:
     for number in range(len(rows)):
-        update(q, rows[number], action, rewards[number], next_rows[number], dones[number], rate, gamma)
+        _update(q, rows[number], action, rewards[number], next_rows[number], terminated[number], rate, gamma)
+
+
+@inlined
+def _row(rows: Array, suffix: int, obs: int, cursor: Array) -> int:
+    """As in `QTable.row`, an observation takes the next free row when it is first met."""
+    if rows[suffix, obs] == NO_ROW:
+        rows[suffix, obs] = cursor[ROWS]
+        cursor[ROWS] += 1
+    row: int = rows[suffix, obs]
+    return row
 
 
 @compiled
 def run_episodes(
     world: WorldArrays,
     machine: MachineArrays,
+    possible_states: Array,
     q: Array,
-    settings: tuple[float, float, float],
+    settings: Settings,
     rng: Array,
+    world_rng: Array,
     cursor: Array,
     until: int,
     log: Array,
 ) -> None:
-    """Learn until step `until`, until `log` is full, or until the machine enters a state that is not yet ready."""
+    """Learn until step `until`, until `log` is full, or until the machine enters a state that is not yet ready.
+
+    `possible_states` is the relabeller's own array, or empty for no counterfactual steps.
+    """
     first, cumulative, slip, observation_of = world.first, world.cumulative, world.slip, world.observation_of
-    rows, targets, rewards, dones = machine.rows, machine.targets, machine.rewards, machine.dones
-    alternatives, witnesses = machine.alternatives, machine.witnesses
+    rows, suffix_of, targets = machine.rows, machine.suffix_of, machine.next_states
+    rewards, terminated = machine.rewards, machine.terminated
     rate, gamma, epsilon = settings
-    state, current, labels, elapsed, steps, episodes = cursor
+    state, current, labels, elapsed, steps, episodes, _ = cursor
     while steps < until and episodes < len(log):
         if elapsed == NO_EPISODE:
-            state = draw_start(world.start_states, world.start_cumulative, next_uniform(rng))
+            state = draw_start(world.start_states, world.start_cumulative, next_uniform(world_rng, 0))
             labels, elapsed = world.resting_labels[observation_of[state]], 0
             current = machine.starts[labels]
-        if not machine.ready[current]:
+        if machine.slot_of[current] == NOT_READY:
             break
         obs = observation_of[state]
-        action = choose_action(q, rows[current, obs], epsilon, rng)
-        outcome = draw_outcome(first, cumulative, q.shape[1], slip, state, action, next_uniform(rng))
+        action = _choose(q, _row(rows, suffix_of[current], obs, cursor), epsilon, rng)
+        outcome = draw_outcome(first, cumulative, q.shape[1], slip, state, action, next_uniform(world_rng, 0))
         state, kind = world.next_states[outcome], world.kind_of[outcome]
-        next_obs, next_labels = observation_of[state], world.labels_of_kind[kind]
-        if len(witnesses):
-            witnesses[machine.feature_of[current], labels, next_labels] = current
-        for number in range(max(len(witnesses), len(alternatives), 1)):
-            source = alternatives[number] if len(alternatives) else current
-            if len(witnesses):
-                source = witnesses[number, labels, next_labels]
+        next_obs, next_labels, pair = observation_of[state], world.labels_of_kind[kind], 0
+        if possible_states.size:
+            pair = machine.pair_of[labels, next_labels]
+            possible_states[pair, machine.slot_of[current]] = current
+        for slot in range(max(possible_states.shape[1], 1)):
+            source = possible_states[pair, slot] if possible_states.size else current
             if source >= 0:
-                next_row = rows[targets[source, kind], next_obs]
-                update(q, rows[source, obs], action, rewards[source, kind], next_row, dones[source, kind], rate, gamma)
-        ending = machine.task_endings[current, kind]
+                row = _row(rows, suffix_of[source], obs, cursor)
+                next_row = _row(rows, suffix_of[targets[source, kind]], next_obs, cursor)
+                _update(q, row, action, rewards[source, kind], next_row, terminated[source, kind], rate, gamma)
+        elapsed, steps = elapsed + 1, steps + 1
         log[episodes, RETURN] += machine.task_rewards[current, kind]
-        current, labels, elapsed, steps = np.int64(targets[current, kind]), next_labels, elapsed + 1, steps + 1
-        if ending or elapsed == world.step_limit:
-            log[episodes, END], log[episodes, LENGTH], log[episodes, SUCCEEDED] = steps, elapsed, ending == SUCCESS
+        if terminated[current, kind] or elapsed == world.step_limit:
+            log[episodes, END], log[episodes, LENGTH] = steps, elapsed
+            log[episodes, SUCCEEDED] = machine.success[current, kind]
             episodes, elapsed = episodes + 1, NO_EPISODE
+        current, labels = targets[current, kind], next_labels
     cursor[WORLD], cursor[MACHINE], cursor[LABELS] = state, current, labels
     cursor[ELAPSED], cursor[STEPS], cursor[EPISODES] = elapsed, steps, episodes
