@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Container, Hashable, Sequence
 from functools import partial
+from itertools import takewhile
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from cgc_envs.arrays import Array, Numbering, with_room
 from cgc_envs.errors import InputError
 from cgc_envs.guidance.follower import MachineFollower
 from cgc_envs.guidance.shaping import Shaping
-from cgc_envs.lookup import check_machine, find_attribute
+from cgc_envs.lookup import check_machine, find_attribute, layers, own_attribute
 from cgc_envs.machines.machine import RewardMachine
 from cgc_envs.machines.propositions import Propositions
 from cgc_envs.machines.table import MachineTable
@@ -101,20 +102,20 @@ class Relabeller:
         self._slot_of: dict[int, int] = {}
 
     @classmethod
-    def for_env(cls, env: Any, assume_hidden: bool = False) -> Self:
-        """The relabeller for the outermost machine of a single or vector environment, and for its shaping.
+    def for_env(cls, env: Any, assume_hidden: bool = False, find: Callable[[str], Any] | None = None) -> Self:
+        """The relabeller for an environment's outermost machine, and for its shaping.
 
-        :param env: The environment.
+        :param env: A single or vector environment.
         :param assume_hidden: What to take for `hides_state` if the environment has no attribute of that name.
+        :param find: Gives the environment's attribute of a name, or None. The default looks through its wrappers.
         """
-        return cls.from_attributes(partial(find_attribute, env), assume_hidden)
-
-    @classmethod
-    def from_attributes(cls, find: Callable[[str], Any], assume_hidden: bool = False) -> Self:
-        """`for_env`, where `find(name)` gives an attribute of the environment, or None."""
+        find = find or partial(find_attribute, env)
         pays, hides_state = find("machine_pays"), find("hides_state")
         if pays is None:
             raise InputError(SHOW_A_MACHINE)
+        for layer in takewhile(lambda layer: own_attribute(layer, "machine_pays") is None, layers(env)):
+            if own_attribute(layer, "propositions") is not None:
+                raise InputError(f"{type(layer).__name__} changes labels that the machine has read: put it beneath")
         if hides_state is None:
             hides_state = assume_hidden
         # A machine that does not pay is a memory, which is of use only where something is hidden.

@@ -30,9 +30,7 @@ def relabeller_of(env: Any, assume_hidden: bool = False) -> Relabeller:
     """
     if not isinstance(env, VecEnv):
         return Relabeller.for_env(env, assume_hidden)
-    return Relabeller.from_attributes(
-        lambda name: env.get_attr(name, 0)[0] if env.has_attr(name) else None, assume_hidden
-    )
+    return Relabeller.for_env(env, assume_hidden, lambda name: env.get_attr(name, 0)[0] if env.has_attr(name) else None)
 
 
 class RelabellingBuffer(ReplayBuffer):
@@ -107,9 +105,9 @@ class RelabellingBuffer(ReplayBuffer):
         states = relabeller.shown_states(self.suffix, obs, infos)
         steps = WorldStep.stack(read, self.columns)
         relabeller.check(states, steps, infos, rewards, terminated)
-        for info in infos:
-            if "terminal_observation" in info:
-                _check_not_rounded(info["terminal_observation"], next_obs)
+        if not isinstance(next_obs, dict):
+            for row in done.nonzero()[0]:
+                next_obs[row] = _last_observation(next_obs[row], infos[row])
         for state, step in zip(states.tolist(), read):
             relabeller.note(state, step.previous_labels, step.labels)
         for name, column in self.columns.items():
@@ -124,13 +122,16 @@ class RelabellingBuffer(ReplayBuffer):
         return np.asarray(terminated | (self.timeouts.take(numbers) > 0))
 
 
-def _check_not_rounded(last_obs: Any, stored: Any) -> None:
-    """SB3 writes a normalised last observation of a flat space into the raw dtype before it undoes the normalising."""
-    if not isinstance(stored, dict) and last_obs.dtype.kind == "f" and stored.dtype.kind != "f":
+def _last_observation(given: Array, info: Info) -> Any:
+    """Under VecNormalize, SB3 casts an episode's last observation to the raw dtype before it undoes the normalising."""
+    if "raw_terminal_observation" in info:
+        return info["raw_terminal_observation"]
+    if given.dtype.kind != "f" and info.get("terminal_observation", given).dtype.kind == "f":
         raise InputError(
             "VecNormalize garbles each episode's last observation when observations are integers: pass it "
-            "norm_obs=False, or make them floats beneath the machine"
+            "norm_obs=False, or use cgc_sb3.make_vec_env or BatchVecEnv"
         )
+    return given
 
 
 class CounterfactualReplayBuffer(RelabellingBuffer):

@@ -7,7 +7,8 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNorm
 
 import cgc_envs
 from cgc_envs.wrappers import GuidedShaping, Labels, RewardMachineTask
-from cgc_sb3 import CounterfactualReplayBuffer, make_vec_env
+from cgc_sb3 import CounterfactualReplayBuffer, DoubleDQN, make_vec_env, relabeller_of
+from cgc_sb3.agents.buffer_arrays import buffer_from_arrays, buffer_to_arrays
 
 MACHINE = (
     cgc_envs.MachineBuilder("a", accepting=["z"], counters=["n"], default_reward=-0.5)
@@ -88,15 +89,74 @@ def test_our_batched_environment_feeds_it():
     assert ((batch.rewards == 1) == (batch.dones == 1)).all()
 
 
-@pytest.mark.filterwarnings("ignore:`n_steps")
+@pytest.mark.parametrize("algorithm", [DQN, SAC, TD3])
+def test_shaping_is_recomputed_for_each_replayed_state_and_survives_saving(algorithm, tmp_path):
+    machine = cgc_envs.RewardMachine.from_text("initial a\naccepting z\na -> b : odd\nb -> z : odd; reward 1")
+    env = RewardMachineTask(clock(2, algorithm is not DQN).env, machine)
+    env = GuidedShaping(env, cgc_envs.find_guidance(machine), gamma=0.5)
+    model = learner(algorithm, env, replay_buffer_kwargs={"relabeller": relabeller_of(env)}).learn(34)
+    model.save(tmp_path / "model")
+    model.save_replay_buffer(tmp_path / "buffer")
+    model = algorithm.load(tmp_path / "model", env)
+    model.load_replay_buffer(tmp_path / "buffer")
+    batch = model.learn(2).replay_buffer.sample(200)
+    names = [machine.states[index] for index in batch.observations[:, 2:].argmax(1)]
+    rows = zip(names, batch.next_observations[:, 1].tolist(), batch.rewards.ravel().tolist())
+    # Φ is 0.9 in a and 1 in b. The real machine is never in b at time 1.
+    odd, even = {"a": 0.5 - 0.9, "b": 1 - 1}, {"a": 0.45 - 0.9, "b": 0.5 - 1}
+    assert {(name, time, round(reward, 5)) for name, time, reward in rows} == {
+        (name, time, round((odd if time % 2 else even)[name], 5)) for name in "ab" for time in (1, 2, 3)
+    }
+
+
+@pytest.mark.parametrize("given", ["machine", "relabeller"])
+def test_where_the_world_hides_something_impossible_steps_are_skipped(given):
+    machine = cgc_envs.task_machine("TaxiAirports-v0")
+    env = make_vec_env("TaxiAirports-v0", 4, task=machine)
+    arguments = {given: machine if given == "machine" else relabeller_of(env)}
+    buffer = learner(DQN, env, replay_buffer_kwargs=arguments, train_freq=1000).learn(600).replay_buffer
+    restored = learner(DQN, env, replay_buffer_kwargs=arguments).replay_buffer
+    buffer_from_arrays(restored, buffer_to_arrays(buffer))
+    batch = restored.sample(2000)
+    paid_for = batch.observations[batch.rewards[:, 0] > 0].tolist()
+    assert restored.relabeller.hides_state and paid_for
+    assert set(map(tuple, paid_for)) <= set(map(tuple, buffer.observations[buffer.rewards > 0].tolist()))
+
+
+@pytest.mark.parametrize("as_dict", [False, True])
+def test_a_buffer_with_a_lambda_reward_survives_pickle_and_plain_arrays(as_dict, tmp_path):
+    def make():
+        return learner(DQN, clock(2, as_dict=as_dict), policy="MultiInputPolicy" if as_dict else "MlpPolicy")
+
+    def rewards(model):
+        np.random.seed(0)
+        return model.replay_buffer.sample(50).rewards.tolist()
+
+    model, unpickled, restored = make().learn(20), make(), make()
+    model.save_replay_buffer(tmp_path / "buffer")
+    unpickled.load_replay_buffer(tmp_path / "buffer")
+    buffer_from_arrays(restored.replay_buffer, buffer_to_arrays(model.replay_buffer))
+    assert rewards(model) == rewards(unpickled) == rewards(restored) and [3.0] in rewards(model)
+
+
+def test_it_mends_or_refuses_last_observations_that_vecnormalize_rounds():
+    machine, short = cgc_envs.task_machine("LetterWorld-v0"), {"max_episode_steps": 5}
+    buffer = learner(DQN, VecNormalize(make_vec_env("LetterWorld-v0", 2, **short)), machine).learn(40).replay_buffer
+    assert buffer.dones.any() and np.abs(buffer.observations - buffer.next_observations)[..., 1:3].sum(-1).max() == 1
+    with pytest.raises(cgc_envs.InputError, match="VecNormalize garbles"):
+        learner(DQN, VecNormalize(DummyVecEnv([lambda: gym.make("cgc/LetterWorld-v0", **short)])), machine).learn(9)
+
+
 def test_wrong_combinations_are_refused():
     cases = {
-        "n-step": lambda: learner(DQN, clock(2), n_steps=3),
+        "n-step": lambda: learner(DoubleDQN, clock(2), n_steps=3),
+        "n-step returns": lambda: learner(DQN, clock(2), replay_buffer_kwargs={"machine": MACHINE, "n_steps": 3}),
+        "needs either": lambda: learner(DQN, clock(2), replay_buffer_kwargs={}),
         "optimize_memory_usage": lambda: learner(DQN, clock(2), optimize_memory_usage=True),
-        "shaped": lambda: learner(DQN, GuidedShaping(clock(2), cgc_envs.find_guidance(MACHINE), 0.9)),
+        "shaped rewards": lambda: learner(DQN, GuidedShaping(clock(2), cgc_envs.find_guidance(MACHINE), 0.9)),
         "a step paid": lambda: learner(DQN, gym.wrappers.TransformReward(clock(2), lambda reward: 2 * reward)),
         "outermost": lambda: learner(DQN, gym.wrappers.NormalizeObservation(clock(2))),
-        "stacked": lambda: learner(DQN, VecFrameStack(DummyVecEnv([lambda: clock(2)]), 2)),
+        "stack": lambda: learner(DQN, VecFrameStack(DummyVecEnv([lambda: clock(2)]), 2)),
         "infos of RewardMachineTask": lambda: learner(DQN, gym.make("CartPole-v1")),
     }
     for message, make in cases.items():

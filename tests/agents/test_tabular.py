@@ -1,30 +1,63 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium import spaces
 
 import cgc_envs
+from cgc_envs.envs.registry import world_ids
 from cgc_envs.wrappers import GuidedShaping, Labels, RewardMachineObservation, RewardMachineTask
 from cgc_sb3 import QLearning
+from cgc_sb3.agents.tabular_compiled import CompiledLoop
+from cgc_sb3.agents.tabular_plain import PlainLoop
 
 
+def assert_both_loops_agree(make, counterfactual, steps=1500):
+    def learn(env):
+        agent = QLearning(env, initial_value=0.5, epsilon=0.3, counterfactual=counterfactual, seed=3).learn(steps)
+        agent.learn(7).learn(total_episodes=2)
+        env.reset()  # as an evaluation would
+        return agent.learn(100)
+
+    compiled, plain = learn(make()), learn(gym.wrappers.RecordEpisodeStatistics(make()))
+    assert type(compiled._loop) is CompiledLoop and type(plain._loop) is PlainLoop
+    np.testing.assert_equal(compiled.table.to_arrays(), plain.table.to_arrays())
+    np.testing.assert_equal(compiled.episodes, plain.episodes)
+    assert len(plain.episodes) > 2 and (plain.table.to_arrays()["values"] != 0.5).any()
+
+
+@pytest.mark.parametrize("id", world_ids())
 @pytest.mark.parametrize("counterfactual", [False, True])
-def test_the_compiled_loop_and_the_general_one_learn_the_same_values(counterfactual):
-    """With α = 1 and random moves, both reach the exact Q of a deterministic task."""
-    machine = cgc_envs.RewardMachine.from_text(
-        "initial s\naccepting z\ndefault -0.1\ns -> t : airport1\nt -> z : airport3; reward 1"
-    )
+def test_the_compiled_loop_gives_the_plain_loops_table_and_log_on_every_world(id, counterfactual):
+    machine = cgc_envs.task_machine(id)
 
-    def learn(wrap):
-        world = gym.make("cgc/TaxiAirports-v0", traveller1=[0, 0, 1], traveller2=[0, 0, 1], max_episode_steps=30)
-        world.unwrapped.world.hides_state = False
-        return QLearning(RewardMachineTask(wrap(world), machine), 1, 0.5, 1, 0, counterfactual, seed=0).learn(12_000)
+    def world(task=None):
+        return gym.make(id, task=task, max_episode_steps=150)
 
-    compiled, general = learn(lambda env: env), learn(gym.Wrapper)
-    assert compiled._compiled and not general._compiled
-    for key in [(2, 0, 0, 0, 0), (1, 0, 0, 0, 0), (1, 2, 0, 0, 1)]:
-        np.testing.assert_allclose(*(agent.table.values[agent.table.rows[key]] for agent in (compiled, general)))
-    assert compiled.table.values[compiled.table.rows[1, 2, 0, 0, 1]].max() == 1
-    assert compiled.episodes[:, 2].mean() == pytest.approx(general.episodes[:, 2].mean(), abs=0.15)
+    assert_both_loops_agree(lambda: world(machine), counterfactual)
+    assert_both_loops_agree(lambda: RewardMachineObservation(world(), machine), counterfactual)
+    guide = cgc_envs.find_guidance(machine)
+    assert_both_loops_agree(lambda: GuidedShaping(RewardMachineTask(world(), machine), guide, 0.9), counterfactual)
+    if not counterfactual:
+        assert_both_loops_agree(world, counterfactual)
+
+
+@pytest.mark.parametrize("mode", ["progress", "potential", "paper"])
+@pytest.mark.parametrize("counterfactual", [False, True])
+def test_the_loops_agree_under_a_plan_and_each_shaping(mode, counterfactual, doors_guide):
+    def make():
+        world = gym.make("cgc/LockedDoors-v0", max_episode_steps=300)
+        return GuidedShaping(RewardMachineObservation(world, doors_guide.machine), doors_guide, 0.9, mode)
+
+    assert_both_loops_agree(make, counterfactual, steps=3000)
+
+
+def test_random_moves_reach_the_exact_values():
+    machine = cgc_envs.RewardMachine.from_text("initial s\naccepting z\ns -> t : a\nt -> z : not a; reward 1")
+    env = gym.make("cgc/Office-v0", task=machine, max_episode_steps=5)
+    table = QLearning(env, 1, 0.5, 1, 0, counterfactual=True, seed=0).learn(3000).table
+    *start, _ = env.reset()[0].tolist()
+    assert table.values[table.rows[*start, 0], 3] == 0.5  # `a` is just left of the start
+    assert table.values[table.rows[*start, machine.states.index("t")], 1] == 1  # which only replay can know
 
 
 @pytest.mark.parametrize("wrap", [lambda env: env, gym.Wrapper], ids=["compiled", "general"])
@@ -62,16 +95,54 @@ def test_an_outside_environment_with_saving(tmp_path):
     assert rewards == [0] * 7 + [1]
 
 
-def test_the_log_holds_the_tasks_own_return_under_legs(doors_guide):
-    env = GuidedShaping(
-        RewardMachineObservation(gym.make("cgc/LockedDoors-v0"), doors_guide.machine), doors_guide, 0.9, "legs"
-    )
-    agent = QLearning(env, initial_value=0, counterfactual=True, seed=0).learn(50_000)
-    assert (
-        agent._compiled
-        and (agent.episodes[:, 2] == agent.episodes[:, 3]).all()
-        and 64 < agent.episodes[-100:, 1].mean() < 95
-    )
+def test_the_log_holds_the_tasks_own_return_under_shaping(doors_guide):
+    env = GuidedShaping(RewardMachineObservation(gym.make("cgc/LockedDoors-v0"), doors_guide.machine), doors_guide)
+    episodes = QLearning(env, initial_value=0, counterfactual=True, seed=0).learn(100_000).episodes
+    assert (episodes[:, 2] == episodes[:, 3]).all() and 64 < episodes[-100:, 1].mean() < 95
+
+
+@pytest.mark.parametrize("kind", ["dict", "tuple"])
+def test_predict_takes_a_batch_of_any_space(kind):
+    def make():
+        env = gym.make("cgc/TaxiAirports-v0")
+        parts = spaces.Discrete(3), spaces.MultiDiscrete(env.observation_space.nvec[1:])
+        if kind == "tuple":
+            return gym.wrappers.TransformObservation(env, lambda obs: (obs[0], obs[1:]), spaces.Tuple(parts))
+        space = spaces.Dict(z=parts[0], a=parts[1])
+        return gym.wrappers.TransformObservation(env, lambda obs: {"z": obs[0], "a": obs[1:]}, space)
+
+    agent, envs = QLearning(make(), seed=0).learn(2000), gym.vector.SyncVectorEnv([make] * 8)
+    envs.reset(seed=0)
+    batch = envs.step(np.arange(8) % 4)[0]
+    one_by_one = [agent.predict(obs)[0] for obs in gym.vector.utils.iterate(envs.observation_space, batch)]
+    assert agent.predict(batch)[0].tolist() == one_by_one and len(set(one_by_one)) > 1
+
+
+def test_many_short_calls_do_not_copy_the_log():
+    agent = QLearning(gym.make("cgc/Office-v0", max_episode_steps=1), seed=0).learn(1000).learn(1)
+    log = agent.episodes
+    assert np.shares_memory(log, agent.learn(1).episodes) and agent.episodes[:, 0].tolist() == list(range(1, 1003))
+
+
+def test_a_table_for_another_environment_is_refused(tmp_path, data_folder):
+    def office(label):
+        return gym.make("cgc/Office-v0", task=cgc_envs.RewardMachine.from_text(f"initial s\ns -> t : {label}"))
+
+    QLearning(office("a"), seed=0).learn(50).save(tmp_path / "q.npz")
+    for env in (office("b"), gym.make("cgc/Office-v0"), gym.make("cgc/TaxiAirports-v0"), gym.make("Taxi-v4")):
+        with pytest.raises(cgc_envs.InputError, match="the Q table"):
+            QLearning.load(tmp_path / "q.npz", env)
+    with pytest.raises(cgc_envs.InputError, match="another environment"):
+        QLearning.load(data_folder / "format-1" / "q.npz", office("a"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [({"gamma": 2}, "gamma"), ({"counterfactual": "false"}, "True or False"), ({"initial_value": np.nan}, "finite")],
+)
+def test_bad_settings_are_refused_at_once(arguments, message):
+    with pytest.raises(cgc_envs.InputError, match=message):
+        QLearning(gym.make("cgc/Office-v0"), **arguments)
 
 
 def test_continuous_observations_are_refused():
