@@ -47,6 +47,7 @@ class WorldTask(RewardMachineTask):
     def step(self, action: Any) -> Step:
         if not self._remembers:
             return super().step(action)
+        self._previous_state = self._state
         step = self._whole_steps[self._state, self._labels, self.env.advance(action)]
         self._state, self._labels, self._last_info = step.state, step.labels, step.info
         self._states_met[self._state] = None

@@ -1,6 +1,6 @@
 """A reward machine on any labelled Gymnasium environment."""
 
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import gymnasium as gym
@@ -9,19 +9,17 @@ import numpy as np
 from cgc_envs.arrays import Memo
 from cgc_envs.errors import InputError
 from cgc_envs.machines.machine import RewardMachine, State
-from cgc_envs.machines.task import task_step
 from cgc_envs.wrappers.base import Step, Wrapper, kept
 from cgc_envs.wrappers.encoding import Encoding
 from cgc_envs.wrappers.info import (
     LABELS,
     MACHINE_LABELS,
-    MACHINE_REWARDS,
     MACHINE_STATE,
     PREVIOUS_LABELS,
-    WORLD_ENDED,
     Info,
 )
 from cgc_envs.wrappers.machine_reader import MachineReader
+from cgc_envs.wrappers.relabelling import NO_STATE, Relabeller
 
 
 class RewardMachineObservation(Wrapper):
@@ -94,6 +92,7 @@ class RewardMachineTask(RewardMachineObservation):
         super().__init__(env, machine)
         self._ground: Any = None
         self._last_info: Info | None = None
+        self._previous_state = self._state
         self._states_met = {self._state: None}  # a set that keeps its order
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
@@ -107,7 +106,7 @@ class RewardMachineTask(RewardMachineObservation):
         obs, _, world_ended, truncated, info = self.env.step(action)
         step = self._reader.step(self._state, self._ground, action, obs, world_ended, info)
         self._last_info = info = self._step_info(info, step.entries, self._labels)
-        self._states_met[step.state] = None
+        self._previous_state, self._states_met[step.state] = self._state, None
         if self._reader.calls_functions:
             self._ground = kept(obs)
         return self._enter(step.state, obs, info), step.reward, step.terminated, truncated, info
@@ -118,23 +117,38 @@ class RewardMachineTask(RewardMachineObservation):
         return info
 
     def generate_counterfactual_experience(self, ground_obs: Any, action: Any, next_ground_obs: Any) -> tuple[Any, ...]:
-        """The last real step, replayed from every machine state, with every counter value met so far.
+        """The last real step, replayed from every possible machine state, with every counter value met so far.
 
-        Returns observations, actions, next observations, rewards, dones and infos, a row each. A timeout is
-        not done. The rows are exact when the world is Markov in its observation.
+        Returns observations, actions, next observations, rewards, dones and infos, a row each. A timeout is not done.
+        Every state is possible, unless the environment has `hides_state`. Then they are those in which this method
+        has seen the step's two label sets in a row.
+
+        :param ground_obs: The step's first observation, from `to_ground_obs`.
+        :param action: Its action.
+        :param next_ground_obs: Its second observation, likewise.
         """
         if (info := self._last_info) is None:
             raise InputError("counterfactual experience replays the last real step, so call step() first")
-        table, suffix = self.table, self.encoding.suffix
-        met = [state for state in self._states_met if not table.terminal[state]]
-        states = np.array(list(dict.fromkeys(other for state in met for other in table.alternatives(state))))
-        moves = table.step(states, table.propositions.array([info[LABELS]] * len(states)))
-        step = task_step(table, moves, info[WORLD_ENDED], function_rewards=info.get(MACHINE_REWARDS))
+        relabeller, suffix = self._relabeller, self.encoding.suffix
+        table, step = relabeller.table, relabeller.read(info, 0.0, False)
+        if self.machine.counters and not relabeller.hides_state:
+            for state in self._states_met:
+                if not self.table.terminal[state]:
+                    relabeller.slot(table.number(self.table.states[state]))
+            self._states_met.clear()
+        real = table.number(self.table.states[self._previous_state])
+        possible = relabeller.note(real, step.previous_labels, step.labels)
+        states = possible[possible != NO_STATE]
+        replayed = relabeller.replay(states, step)
         return (
             self.encoding.repeat(ground_obs, suffix.of_states(table, states)),
             np.array([action]).repeat(len(states), axis=0),
-            self.encoding.repeat(next_ground_obs, suffix.of_states(table, step.state)),
-            step.reward,
-            step.terminated,
+            self.encoding.repeat(next_ground_obs, suffix.of_states(table, replayed.next_states)),
+            replayed.rewards,
+            replayed.terminated,
             [{} for _ in states],
         )
+
+    @cached_property
+    def _relabeller(self) -> Relabeller:
+        return Relabeller.for_env(self)

@@ -26,10 +26,10 @@ SHOW_A_MACHINE = (
     "replaying steps needs a lone agent that is shown a machine: wrap its environment in RewardMachineTask(env, "
     "machine), or for a guide in RewardMachineObservation(env, guide.machine) instead of SubgoalObservation"
 )
+PASS_A_RELABELLER = 'pass replay_buffer_kwargs={"relabeller": cgc_sb3.relabeller_of(env)}'
 CHANGED_OBSERVATION = (
     "the observation does not end with this machine's state alone, so a step cannot be replayed from another: put "
-    "wrappers that change, stack or skip observations beneath the machine's, which goes outermost. For a guide, use "
-    "RewardMachineObservation(env, guide.machine) instead of SubgoalObservation"
+    "wrappers that change, stack or skip observations beneath the machine's, which goes outermost"
 )
 
 
@@ -76,6 +76,7 @@ class Relabeller:
     :param pays: Whether the machine pays and ends episodes, as in `RewardMachineTask`.
     :param hides_state: Whether to skip the states that have not seen a step.
     :param shaping: The environment's shaping, whose guide must follow `machine`.
+    :param observation_size: The entries in the machine wrapper's flat observation. Without it, `info` must tell.
     """
 
     def __init__(
@@ -85,8 +86,9 @@ class Relabeller:
         pays: bool = True,
         hides_state: bool = False,
         shaping: Shaping | None = None,
+        observation_size: int | None = None,
     ) -> None:
-        self.machine, self.propositions = check_machine(machine), propositions
+        self.machine, self.propositions, self.observation_size = check_machine(machine), propositions, observation_size
         self.pays, self.hides_state, self.shaping = pays, hides_state, None
         if shaping is None:
             self.table = MachineTable(machine, propositions)
@@ -116,10 +118,14 @@ class Relabeller:
         for layer in takewhile(lambda layer: own_attribute(layer, "machine_pays") is None, layers(env)):
             if own_attribute(layer, "propositions") is not None:
                 raise InputError(f"{type(layer).__name__} changes labels that the machine has read: put it beneath")
+            if own_attribute(layer, "encoding") is not None:
+                raise InputError(SHOW_A_MACHINE)
+        shape = getattr(getattr(find("encoding"), "space", None), "shape", None)
         if hides_state is None:
             hides_state = assume_hidden
         # A machine that does not pay is a memory, which is of use only where something is hidden.
-        return cls(find("machine"), find("propositions"), pays, hides_state or not pays, find("shaping"))
+        hides_state = hides_state or not pays
+        return cls(find("machine"), find("propositions"), pays, hides_state, find("shaping"), shape and shape[0])
 
     @property
     def fields(self) -> list[str]:
@@ -143,15 +149,15 @@ class Relabeller:
         except InputError:
             raise InputError(CHANGED_OBSERVATION) from None
 
+    def check_info(self, info: Info) -> None:
+        """Raise unless a step's `info` comes from the kind of environment that this was made for."""
+        if keys.PREVIOUS_MACHINE_STATE not in info or (self.pays and keys.WORLD_ENDED not in info):
+            raise InputError(f"the steps lack the infos of RewardMachineTask: {PASS_A_RELABELLER}")
+        if (keys.CELL in info) != (self.shaping is not None):
+            raise InputError(f"shaped rewards are replayed by the environment's own shaping: {PASS_A_RELABELLER}")
+
     def read(self, info: Info, reward: float, terminated: bool) -> WorldStep:
         """The world's part of what an environment's `step` returned."""
-        if keys.PREVIOUS_MACHINE_STATE not in info or (self.pays and keys.WORLD_ENDED not in info):
-            raise InputError(f"the steps lack the infos of RewardMachineTask; {SHOW_A_MACHINE}")
-        if (keys.CELL in info) != (self.shaping is not None):
-            raise InputError(
-                "shaped rewards can be replayed only with the environment's own shaping: pass "
-                'replay_buffer_kwargs={"relabeller": cgc_sb3.relabeller_of(env)}'
-            )
         return WorldStep(
             previous_labels=info[keys.PREVIOUS_LABELS],
             labels=info[keys.LABELS],
@@ -174,7 +180,7 @@ class Relabeller:
     def shown_states(self, suffix: Suffix, obs: Any, infos: Sequence[Info]) -> Array:
         """The states that real steps began in. Their observations must show them at the end, and nowhere else."""
         shown, names = suffix.view(obs), [info[keys.PREVIOUS_MACHINE_STATE] for info in infos]
-        size = suffix.width if suffix.key else infos[0][keys.OBSERVATION_SIZE]
+        size = suffix.width if suffix.key else self.observation_size or infos[0][keys.OBSERVATION_SIZE]
         if np.shape(shown if suffix.key else obs)[1] != size or max(names) >= len(self.machine.states):
             raise InputError(CHANGED_OBSERVATION)
         states = self.state_numbers(names, shown)
@@ -197,6 +203,8 @@ class Relabeller:
     def slot(self, state: int) -> int:
         """The column of `possible_states` for a state that the agent has reached."""
         if state not in self._slot_of:
+            if self.pays and self.table.terminal[state]:
+                raise InputError("a step began after the machine had ended the episode: call reset() first")
             table, taken = self.table, len(self._slots)
             for each in self.met_with(state):
                 shown = int(table.features[each]), *table.counters[each].tolist()
@@ -263,4 +271,5 @@ class Relabeller:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Only its arguments are saved. What it has noted follows from the steps, which their owner keeps."""
-        return type(self), (self.machine, self.propositions, self.pays, self.hides_state, self.shaping)
+        arguments = self.machine, self.propositions, self.pays, self.hides_state, self.shaping, self.observation_size
+        return type(self), arguments

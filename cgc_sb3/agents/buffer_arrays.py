@@ -24,15 +24,18 @@ def _stock_columns(buffer: ReplayBuffer) -> dict[str, Array]:
     return columns
 
 
+def buffer_columns(buffer: ReplayBuffer) -> dict[str, Array]:
+    """All of a buffer's arrays, filled or not."""
+    own = buffer.columns if isinstance(buffer, RelabellingBuffer) else {}
+    return _stock_columns(buffer) | {OWN_PREFIX + name: column for name, column in own.items()}
+
+
 def buffer_to_arrays(buffer: ReplayBuffer) -> dict[str, Array]:
     """The filled part of a buffer, as views that change when it does.
 
     :param buffer: One of SB3's or ours, for flat or Dict observations.
     """
-    columns = _stock_columns(buffer)
-    if isinstance(buffer, RelabellingBuffer):
-        columns |= {OWN_PREFIX + name: column for name, column in buffer.columns.items()}
-    arrays = {PREFIX + name: column[: buffer.size()] for name, column in columns.items()}
+    arrays = {PREFIX + name: column[: buffer.size()] for name, column in buffer_columns(buffer).items()}
     return arrays | {POSITION: np.array([buffer.pos, buffer.full])}
 
 

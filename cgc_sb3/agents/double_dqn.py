@@ -20,7 +20,11 @@ from cgc_sb3.agents.networks import HeadedCnnPolicy, HeadedMlpPolicy, HeadedMult
 from cgc_sb3.agents.replay import N_STEPS, RelabellingBuffer
 from cgc_sb3.agents.sampling import Batch, draw, make_batch
 
-_OUR_FORM: dict[type[BasePolicy], type[BasePolicy]] = {DQNPolicy: HeadedMlpPolicy, CnnPolicy: HeadedCnnPolicy, MultiInputPolicy: HeadedMultiInputPolicy}
+_OUR_FORM: dict[type[BasePolicy], type[BasePolicy]] = {
+    DQNPolicy: HeadedMlpPolicy,
+    CnnPolicy: HeadedCnnPolicy,
+    MultiInputPolicy: HeadedMultiInputPolicy,
+}
 
 
 class DoubleDQN(DQN):
@@ -30,8 +34,7 @@ class DoubleDQN(DQN):
     """
 
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {
-        name: _OUR_FORM[stock]
-        for name, stock in DQN.policy_aliases.items()
+        name: _OUR_FORM[stock] for name, stock in DQN.policy_aliases.items()
     }
     action_space: spaces.Discrete[np.int64]
     _descent: ManualDescent | None = None

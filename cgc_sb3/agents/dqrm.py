@@ -40,7 +40,7 @@ class AllHeadsBuffer(RelabellingBuffer):
         states, steps = self.stored_steps(numbers)
         if states.max() < len(table.states):
             suffix = relabeller.suffix_within(self.observation_space)
-            expected = suffix.of_states(table, table.targets[table.step(states, steps.labels)])
+            expected = suffix.of_states(table, relabeller.replay(states, steps).next_states)
             goes_on = self.dones.take(numbers) == 0  # VecNormalize blurs each episode's last observation
             if (gather(suffix.view(self.next_observations), numbers) == expected)[goes_on].all():
                 return
@@ -144,6 +144,7 @@ class DQRM(DoubleDQN):
         machine, shaping = relabeller.machine, relabeller.shaping
         if machine.counters:
             raise InputError("DQRM has a head for each machine state, and none for counters: use counterfactual replay")
+        relabeller.suffix_within(env.observation_space)
         if self.policy_kwargs.get("n_heads", len(machine.features)) != len(machine.features):
             raise InputError(f"this model has {self.policy_kwargs['n_heads']} heads, which do not fit {machine}")
         if shaping is not None and shaping.gamma not in (None, self.gamma):

@@ -82,7 +82,9 @@ class HeadedQNetwork(QNetwork):
         if (offsets := self.offsets) is not None:  # one scatter, where SB3 encodes each entry apart
             columns = obs.long() + offsets
             one_hot = th.zeros(len(obs), self._n_categories, device=obs.device)
-            features: th.Tensor = features_extractor(one_hot.scatter_(1, columns[:, :-1] if self.suffix else columns, 1))
+            features: th.Tensor = features_extractor(
+                one_hot.scatter_(1, columns[:, :-1] if self.suffix else columns, 1)
+            )
             return features
         if self.suffix:
             obs = {key: part.clone() for key, part in obs.items()} if isinstance(obs, dict) else obs.clone()

@@ -17,6 +17,7 @@ from cgc_envs.wrappers.info import HIDES_STATE, PREVIOUS_MACHINE_STATE, Info
 from cgc_envs.wrappers.relabelling import NO_STATE, Relabeller, WorldStep
 from cgc_sb3.agents.release_1 import upgrade_columns
 from cgc_sb3.agents.sampling import draw, gather, tensors
+from cgc_sb3.vec_env.batch import RAW_TERMINAL_OBSERVATION
 
 N_STEPS = "n-step returns cannot be replayed: another machine state would lead to other actions"
 EMPTY_IT = "so they cannot be replayed in this environment: empty the buffer first, with replay_buffer.reset()"
@@ -100,6 +101,7 @@ class RelabellingBuffer(ReplayBuffer):
     def add(self, obs: Any, next_obs: Any, action: Array, reward: Array, done: Array, infos: list[Info]) -> None:
         relabeller, rewards = self.relabeller, reward.tolist()
         terminated = [over and not info.get("TimeLimit.truncated") for over, info in zip(done.tolist(), infos)]
+        relabeller.check_info(infos[0])
         read = list(map(relabeller.read, infos, rewards, terminated))
         names = [info[PREVIOUS_MACHINE_STATE] for info in infos]
         states = relabeller.shown_states(self.suffix, obs, infos)
@@ -124,8 +126,8 @@ class RelabellingBuffer(ReplayBuffer):
 
 def _last_observation(given: Array, info: Info) -> Any:
     """Under VecNormalize, SB3 casts an episode's last observation to the raw dtype before it undoes the normalising."""
-    if "raw_terminal_observation" in info:
-        return info["raw_terminal_observation"]
+    if RAW_TERMINAL_OBSERVATION in info:
+        return info[RAW_TERMINAL_OBSERVATION]
     if given.dtype.kind != "f" and info.get("terminal_observation", given).dtype.kind == "f":
         raise InputError(
             "VecNormalize garbles each episode's last observation when observations are integers: pass it "

@@ -123,7 +123,11 @@ def test_an_overridden_loss_or_forward_is_what_is_trained(algorithm):
         def make_q_net(self):
             return Flat(**self._update_features_extractor(self.net_args), n_heads=self.n_heads)
 
-    for kind, policy, moves in ((Idle, "MlpPolicy", False), (algorithm, FlatPolicy, False), (algorithm, DQNPolicy, True)):
+    for kind, policy, moves in (
+        (Idle, "MlpPolicy", False),
+        (algorithm, FlatPolicy, False),
+        (algorithm, DQNPolicy, True),
+    ):
         model = filled(kind, gym.make("cgc/Office-v0"), policy)
         before = model.q_net.parameters_to_vector()
         assert (train(model).q_net.parameters_to_vector() != before).any() == moves
@@ -192,7 +196,9 @@ def test_spaces_may_start_anywhere(space, show):
 @pytest.mark.parametrize("activation", [th.nn.ReLU, th.nn.Tanh])
 def test_it_learns_from_dict_observations_by_either_step(algorithm, activation):
     inner = gym.make("CartPole-v1")
-    inner = gym.wrappers.TransformObservation(inner, lambda obs: {"pole": obs}, spaces.Dict(pole=inner.observation_space))
+    inner = gym.wrappers.TransformObservation(
+        inner, lambda obs: {"pole": obs}, spaces.Dict(pole=inner.observation_space)
+    )
     machine = cgc_envs.MachineBuilder("a").edge("a", "b", "push", 1).edge("b", "a", "not push").build()
     env = RewardMachineTask(Labels(inner, lambda o, action, n, i: {"push": action == 1}, ["push"]), machine)
     model = filled(algorithm, env, "MultiInputPolicy", gamma=0.0, policy_kwargs={"activation_fn": activation})

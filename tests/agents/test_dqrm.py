@@ -109,7 +109,9 @@ def test_it_refuses_what_it_cannot_replay(linear_guide):
     cases = {
         "counters": lambda: dqrm(gym.make("cgc/LetterWorld-v0")),
         "shown a machine": lambda: dqrm(gym.make(DOORS)),
-        r"RewardMachineObservation\(env, guide.machine\)": lambda: dqrm(SubgoalObservation(gym.make(DOORS), linear_guide)),
+        r"RewardMachineObservation\(env, guide.machine\)": lambda: dqrm(
+            SubgoalObservation(gym.make(DOORS), linear_guide)
+        ),
         "gamma is 0.99 and DQRM's is 0.9": lambda: dqrm(make_vec_env(DOORS, 2, linear_guide, "potential", 0.99)),
         "n-step": lambda: dqrm(gym.make(OFFICE), n_steps=3),
     }

@@ -102,7 +102,7 @@ WRAPPERS = HARMLESS | {
     "ClipRewardEnv": atari_wrappers.ClipRewardEnv,
     "TransformReward": lambda env: stock.TransformReward(env, lambda reward: 2 * reward),
     "NormalizeReward": stock.NormalizeReward,
-    "NoisyLabels": lambda env: NoisyLabels(env, miss=1.0),
+    "NoisyLabels": lambda env: NoisyLabels(env, miss={"left": 1.0}),
     "VecFrameStack": lambda env: vec_env.VecFrameStack(env, 2),
 }
 OURS = {
@@ -209,7 +209,10 @@ LEARNERS = {
         DQN, env, replay_buffer_class=CounterfactualReplayBuffer, replay_buffer_kwargs={"machine": MACHINE}
     ),
     "replay by relabeller": lambda env, _: deep_rows(
-        DQN, env, replay_buffer_class=CounterfactualReplayBuffer, replay_buffer_kwargs={"relabeller": relabeller_of(env)}
+        DQN,
+        env,
+        replay_buffer_class=CounterfactualReplayBuffer,
+        replay_buffer_kwargs={"relabeller": relabeller_of(env)},
     ),
     "QLearning": tabular_rows,
 }
@@ -247,14 +250,21 @@ def is_replay_of(row, real, happened, stack, width):
     def shaping(state, next_state, terminated):
         return GAMMA * POTENTIALS[next_state] * (not terminated) - POTENTIALS[state] if "shaping" in stack else 0
 
-    if row.action != real.action or np.abs(np.subtract([row.obs, row.next_obs], [real.obs, real.next_obs])[:, :-width]).max() > 1e-3:
+    if (
+        row.action != real.action
+        or np.abs(np.subtract([row.obs, row.next_obs], [real.obs, real.next_obs])[:, :-width]).max() > 1e-3
+    ):
         return False
+    if stack.startswith("*"):  # a skip beneath the labels makes one step, which they label by its end
+        happened = happened[-1:]
     state = state_of(row.obs)
     next_state, reward, terminated = by_hand(state, happened, "task" in stack)
     if "task" not in stack:
         reward = real.reward - shaping(state_of(real.obs), state_of(real.next_obs), real.terminated)
     reward += shaping(state, next_state, terminated)
-    return (state_of(row.next_obs), bool(row.terminated)) == (next_state, terminated) and abs(row.reward - reward) < 1e-3
+    return (state_of(row.next_obs), bool(row.terminated)) == (next_state, terminated) and abs(
+        row.reward - reward
+    ) < 1e-3
 
 
 @pytest.mark.filterwarnings("ignore")

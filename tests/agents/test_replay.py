@@ -117,10 +117,9 @@ def test_where_the_world_hides_something_impossible_steps_are_skipped(given):
     buffer = learner(DQN, env, replay_buffer_kwargs=arguments, train_freq=1000).learn(600).replay_buffer
     restored = learner(DQN, env, replay_buffer_kwargs=arguments).replay_buffer
     buffer_from_arrays(restored, buffer_to_arrays(buffer))
-    batch = restored.sample(2000)
-    paid_for = batch.observations[batch.rewards[:, 0] > 0].tolist()
-    assert restored.relabeller.hides_state and paid_for
-    assert set(map(tuple, paid_for)) <= set(map(tuple, buffer.observations[buffer.rewards > 0].tolist()))
+    obs = restored.sample(2000).observations
+    sees_first_traveller, has_fetched_them = obs[:, 2] == 1, obs[:, -1] == 1
+    assert sees_first_traveller.any() and has_fetched_them.any() and not (sees_first_traveller & has_fetched_them).any()
 
 
 @pytest.mark.parametrize("as_dict", [False, True])

@@ -6,7 +6,7 @@ import pytest
 from sb3_contrib import RecurrentPPO
 from stable_baselines3 import DQN
 
-import cgc_envs
+from cgc_envs.guidance.store import load_guide
 from cgc_sb3 import DQRM, CounterfactualReplayBuffer, DoubleDQN, make_vec_env, relabeller_of
 from cgc_sb3.agents.buffer_arrays import buffer_from_arrays, buffer_to_arrays
 
@@ -26,7 +26,7 @@ def stored(data_folder):
 
 
 def taxi(guide_file, n_envs, shaping):
-    return make_vec_env("TaxiAirports-v0", n_envs, cgc_envs.load_guide(guide_file), shaping=shaping, gamma=0.9)
+    return make_vec_env("TaxiAirports-v0", n_envs, load_guide(guide_file), shaping=shaping, gamma=0.9)
 
 
 def test_every_file_is_listed(stored):

@@ -2,14 +2,14 @@
 
 from typing import Annotated, Any, ClassVar
 
-import numpy as np
 from stable_baselines3 import DQN
 
 from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError
 from cgc_envs.files import MAX_ARCHIVE_BYTES, MEGABYTE
-from cgc_sb3.agents.replay import AnnotatedBuffer, CounterfactualReplayBuffer
-from cgc_sb3.runs.checkpoint import with_prefix
+from cgc_sb3.agents.buffer_arrays import buffer_columns, buffer_from_arrays, buffer_to_arrays
+from cgc_sb3.agents.replay import CounterfactualReplayBuffer, relabeller_of
+from cgc_sb3.runs.learner import check_has_machine
 from cgc_sb3.runs.sb3_learner import Layers, Sb3Learner
 from cgc_sb3.runs.schema import Count, Fraction, Size, whole_number
 from cgc_sb3.runs.settings import Settings, WorldFacts
@@ -38,11 +38,8 @@ class DqnLearner(Sb3Learner):
     @classmethod
     def check(cls, settings: Settings, world: WorldFacts) -> None:
         super().check(settings, world)
-        if settings.counterfactual and not cls.needs_machine and (world.hides_state or not world.machine_pays):
-            raise InputError(
-                f"--counterfactual replay is wrong on {settings.env}, where the machine's state says something about "
-                "what is hidden: use dqrm or q, which skip the impossible steps"
-            )
+        if settings.counterfactual:
+            check_has_machine(settings, world)
 
     def steps_between_updates(self) -> int:
         return int(self.values.train_freq)
@@ -55,35 +52,24 @@ class DqnLearner(Sb3Learner):
         arguments["buffer_size"] = min(self.values.buffer_size, whole_run)
         if self.settings.counterfactual and not self.needs_machine:
             arguments["replay_buffer_class"] = CounterfactualReplayBuffer
-            arguments["replay_buffer_kwargs"] = {"machine": self.stack.task}
+            arguments["replay_buffer_kwargs"] = {"relabeller": relabeller_of(self.stack.single())}
         return arguments
 
     def build(self) -> None:
         super().build()
-        if (size := sum(column.nbytes for column in self._buffer_columns().values())) > MAX_BUFFER_BYTES:
+        size = sum(column.nbytes for column in buffer_columns(self.model.replay_buffer).values())
+        if size > MAX_BUFFER_BYTES:
             raise InputError(
                 f"buffer_size={self.values.buffer_size} needs {size // MEGABYTE:,} MB of memory, "
                 f"past the limit of {MAX_BUFFER_BYTES // MEGABYTE:,} MB"
             )
 
-    def _buffer_columns(self) -> dict[str, Array]:
-        columns = vars(self.model.replay_buffer)
-        return {name: value for name, value in columns.items() if isinstance(value, np.ndarray) and name[0] != "_"}
-
     def state(self) -> dict[str, Array]:
-        buffer = self.model.replay_buffer
-        filled = {name: column[: buffer.size()] for name, column in self._buffer_columns().items()}
-        position = {"buffer_position": np.array([buffer.pos, buffer.full])}
-        return super().state() | with_prefix("buffer", filled) | position
+        return super().state() | buffer_to_arrays(self.model.replay_buffer)
 
     def load_state(self, arrays: dict[str, Array]) -> None:
         super().load_state(arrays)
-        buffer = self.model.replay_buffer
-        buffer.pos, buffer.full = map(int, arrays["buffer_position"])
-        for name, column in self._buffer_columns().items():
-            column[: buffer.size()] = arrays[f"buffer/{name}"]
-        for row in range(buffer.size()) if isinstance(buffer, AnnotatedBuffer) else ():
-            buffer.index_row(row)
+        buffer_from_arrays(self.model.replay_buffer, arrays)
 
 
 LEARNER = DqnLearner

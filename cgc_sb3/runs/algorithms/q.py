@@ -51,9 +51,7 @@ class TabularLearner(Learner):
         return self.agent.table.to_arrays()
 
     def load_policy(self, arrays: dict[str, Array]) -> None:
-        if len(arrays["values"]) and arrays["observations"].shape[1:] != self.agent.env.observation_space.shape:
-            raise ValueError("its observations have another shape")
-        self.agent.table.restore(arrays)
+        self.agent.load_table(arrays)
 
 
 LEARNER = TabularLearner
