@@ -52,7 +52,7 @@ def clock(number, continuous=False, as_dict=False):
 
 def learner(algorithm, env, machine=MACHINE, policy="MlpPolicy", **more):
     buffer = {"replay_buffer_class": CounterfactualReplayBuffer, "replay_buffer_kwargs": {"machine": machine}}
-    return algorithm(policy, env, buffer_size=600, learning_starts=30, batch_size=8, seed=0, **buffer | more)
+    return algorithm(policy, env, buffer_size=600, batch_size=8, seed=0, **buffer | {"learning_starts": 30} | more)
 
 
 @pytest.mark.parametrize("algorithm", [DQN, QRDQN, SAC, TD3])
@@ -114,12 +114,13 @@ def test_where_the_world_hides_something_impossible_steps_are_skipped(given):
     machine = cgc_envs.task_machine("TaxiAirports-v0")
     env = make_vec_env("TaxiAirports-v0", 4, task=machine)
     arguments = {given: machine if given == "machine" else relabeller_of(env)}
-    buffer = learner(DQN, env, replay_buffer_kwargs=arguments, train_freq=1000).learn(600).replay_buffer
+    buffer = learner(DQN, env, replay_buffer_kwargs=arguments, learning_starts=600).learn(592).replay_buffer
     restored = learner(DQN, env, replay_buffer_kwargs=arguments).replay_buffer
     buffer_from_arrays(restored, buffer_to_arrays(buffer))
-    obs = restored.sample(2000).observations
-    sees_first_traveller, has_fetched_them = obs[:, 2] == 1, obs[:, -1] == 1
-    assert sees_first_traveller.any() and has_fetched_them.any() and not (sees_first_traveller & has_fetched_them).any()
+    batch = restored.sample(4000)
+    was_aboard, is_aboard, state = batch.observations[:, 2], batch.next_observations[:, 2], batch.observations[:, -1]
+    assert set(state[is_aboard > was_aboard].tolist()) == {0}  # nobody picks the first traveller up twice
+    assert (state != was_aboard).any()  # but plain moves are replayed
 
 
 @pytest.mark.parametrize("as_dict", [False, True])

@@ -126,7 +126,9 @@ def test_many_short_calls_do_not_copy_the_log():
 
 def test_a_table_for_another_environment_is_refused(tmp_path, data_folder):
     def office(label):
-        return gym.make("cgc/Office-v0", task=cgc_envs.RewardMachine.from_text(f"initial s\ns -> t : {label}\nt -> s : true"))
+        return gym.make(
+            "cgc/Office-v0", task=cgc_envs.RewardMachine.from_text(f"initial s\ns -> t : {label}\nt -> s : true")
+        )
 
     QLearning(office("a"), seed=0).learn(50).save(tmp_path / "q.npz")
     for env in (office("b"), gym.make("cgc/Office-v0"), gym.make("cgc/TaxiAirports-v0"), gym.make("Taxi-v4")):
