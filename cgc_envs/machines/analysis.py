@@ -12,13 +12,13 @@ from cgc_envs.machines.machine import RewardMachine, State
 MAX_VALUED_STATES = 200_000
 
 
-def firing_edges(edges: list[Edge]) -> Iterator[tuple[Edge, frozenset[str] | None]]:
-    """Each edge with a label set that fires it and no earlier edge, or None if there is none."""
+def firing_edges(edges: list[Edge]) -> Iterator[tuple[Edge, bool]]:
+    """Each edge, and whether some label set fires it and no earlier edge."""
     missed = Constraints()
     for edge in edges:
         tests = (f"{name} == 0" if zero else negate(f"{name} == 0") for name, zero in edge.is_zero.items())
         condition = all_of(edge.formula, *tests)
-        yield edge, missed.witness(condition)
+        yield edge, missed.witness(condition) is not None
         missed.add(negate(condition))
 
 
@@ -28,8 +28,8 @@ def find_faults(machine: RewardMachine) -> list[str]:
     faults, successors = [], {}
     for state, edges in machine.edges.items():
         successors[state] = set[str]()
-        for edge, labels in firing_edges(edges):
-            if labels is not None:
+        for edge, fires in firing_edges(edges):
+            if fires:
                 successors[state].add(edge.target)
             elif edge.line or not any(other.line for other in edges):  # not one that a reader added
                 cause = "it is never true" if witness(edge.formula) is None else "earlier edges cover it"
@@ -60,18 +60,18 @@ def state_values(machine: RewardMachine, discount: float) -> dict[State, float]:
     bound = counter_bound(machine)
     states = [machine.clip(machine.initial, bound)]
     numbers = {states[0]: 0}
-    firing: dict[tuple[int, ...], list[Edge]] = {}
+    firing: dict[tuple[object, ...], list[Edge]] = {}
     sources, targets, rewards = [], [], []
     for number, state in enumerate(states):
         name = machine.split(state)[0]
         if name in machine.terminal:
             continue
         enabled = machine.enabled_edges(state)
-        key = (hash(name), *map(id, enabled))
+        key = (name, *map(id, enabled))
         if key not in firing:
             stay = Edge(name, name, True, machine.definition.default_reward)
             untested = [Edge(name, edge.target, edge.formula, edge.reward, {}, edge.changes) for edge in enabled]
-            firing[key] = [edge for edge, labels in firing_edges([*untested, stay]) if labels is not None]
+            firing[key] = [edge for edge, fires in firing_edges([*untested, stay]) if fires]
         for edge in firing[key]:
             target = machine.clip(machine.follow(state, edge), bound)
             if numbers.setdefault(target, len(states)) == len(states):

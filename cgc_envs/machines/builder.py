@@ -18,6 +18,15 @@ class MachineBuilder:
     >>> builder = builder.edge("collect", "collect", "coin", add={"coins": 1})
     >>> builder.edge("collect", "done", "shop", nonzero=["coins"], reward=1).build()
     <RewardMachine: 2 states, 2 edges, 1 counters>
+
+    :param initial: the state in which episodes begin.
+    :param accepting: the states that end an episode as a success.
+    :param failing: the states that end it as a failure.
+    :param counters: names, which start at 0, or a mapping from names to starting values.
+    :param propositions: all labels, to fix their order and catch misspelt ones; by default those of the edges.
+    :param states: all states, likewise.
+    :param features: what wrappers show for groups of states, by the group's name; by default the state itself.
+    :param default_reward: what a step pays when no edge matches.
     """
 
     def __init__(
@@ -54,7 +63,16 @@ class MachineBuilder:
         nonzero: Iterable[str] = (),
         add: Mapping[str, int] | None = None,
     ) -> Self:
-        """Add an edge. `reward` may be `function(obs, action, next_obs, info)`."""
+        """Add an edge, and return the builder. Of a state's edges, the first that matches fires.
+
+        :param source: the state that it leaves.
+        :param target: the state that it enters.
+        :param formula: the labels that it needs, joined by not, and, or and parentheses.
+        :param reward: a number, or `function(obs, action, next_obs, info)`.
+        :param zero: counters that must be zero.
+        :param nonzero: counters that must not be zero.
+        :param add: how much to add to each counter.
+        """
         zero, nonzero = _listed(zero), _listed(nonzero)
         if both := set(zero) & set(nonzero):
             raise InputError(f"counter {min(both)!r} cannot be both zero and non-zero")

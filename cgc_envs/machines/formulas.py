@@ -3,68 +3,30 @@
 A formula is `True`, `False`, a name, `("not", f)`, `("and", f, g, ...)` or `("or", f, g, ...)`.
 """
 
-import ast
-import re
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
 from cgc_envs.errors import InputError
-from cgc_envs.machines.propositions import NAME
+from cgc_envs.machines import syntax
 
 Formula = bool | str | tuple[Any, ...]
-MAX_LENGTH = 20_000
-MAX_DEPTH = 50
 MAX_SEARCH_STEPS = 50_000
-
-_TOKEN = re.compile(rf"{NAME}|&&|\|\||\S")
-_PYTHON_FOR = {
-    **dict.fromkeys(("!", "~", "not"), "not"),
-    **dict.fromkeys(("&", "&&", "and"), "and"),
-    **dict.fromkeys(("|", "||", "or"), "or"),
-    "(": "(",
-    ")": ")",
-    "true": "True",
-    "false": "False",
-}
 
 
 @lru_cache(maxsize=4096)
 def parse(text: str) -> Formula:
-    """Read a formula. Python's parser finds the structure, from tokens that we chose; nothing is run."""
-    if len(text) > MAX_LENGTH:
-        raise InputError(f"a formula may have at most {MAX_LENGTH:,} characters")
-    names: dict[str, str] = {}
-    words = []
-    for token in _TOKEN.findall(text):
-        word = _PYTHON_FOR.get(token.lower())
-        if word is None:
-            if not (token[0].isalnum() or token[0] == "_"):
-                raise InputError(f"unexpected {token!r} in the formula {text[:80]!r}")
-            word = f"p{len(names)}"
-            names[word] = token
-        words.append(word)
-    try:
-        return _from_syntax(ast.parse(" ".join(words), mode="eval").body, names, MAX_DEPTH)
-    except (SyntaxError, RecursionError, MemoryError):
-        raise InputError(
-            f"malformed formula {text[:80]!r}: join names with not, and, or and matching parentheses, "
-            f"at most {MAX_DEPTH} deep"
-        ) from None
+    return _from_term(syntax.parse(text, syntax.BOOLEAN))
 
 
-def _from_syntax(node: ast.expr, names: Mapping[str, str], depth: int) -> Formula:
-    if isinstance(node, ast.Name):
-        return names[node.id]
-    if isinstance(node, ast.UnaryOp) and depth:
-        return negate(_from_syntax(node.operand, names, depth - 1))
-    if isinstance(node, ast.BoolOp) and depth:
-        operator = "and" if isinstance(node.op, ast.And) else "or"
-        return _join(operator, [_from_syntax(value, names, depth - 1) for value in node.values])
-    if isinstance(node, ast.Constant):
-        return bool(node.value)
-    raise SyntaxError
+def _from_term(term: syntax.Term) -> Formula:
+    parts = list(map(_from_term, term.operands))
+    if not parts:
+        return syntax.CONSTANTS.get(term.symbol, term.symbol)
+    if term.symbol == "!":
+        return negate(parts[0])
+    return all_of(*parts) if term.symbol == "&" else any_of(*parts)
 
 
 def negate(formula: Formula) -> Formula:

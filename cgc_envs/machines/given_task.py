@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 from cgc_envs.errors import InputError, unknown
 from cgc_envs.files import PathLike
-from cgc_envs.machines.ltl.syntax import looks_like_formula
 from cgc_envs.machines.machine import RewardMachine
+from cgc_envs.machines.syntax import looks_like_ltl
 
 FILE_SUFFIXES = (".rm", ".txt")
 
@@ -33,7 +33,7 @@ def as_machine(
     path = os.path.join(folder, task)
     if not isinstance(task, str) or os.path.isfile(path) or task.lower().endswith(FILE_SUFFIXES):
         return RewardMachine.load(path, dialect)
-    if not looks_like_formula(task):
+    if not looks_like_ltl(task):
         cause = unknown("task or machine file", task, named) if named else f"{path[:200]}: no such file"
         raise InputError(f"{cause} (a formula needs an operator, as in `F goal`)")
     if dialect is not None:

@@ -16,7 +16,7 @@ from cgc_envs.machines import learning_kernels as kernels
 from cgc_envs.machines.definition import Definition, Edge
 from cgc_envs.machines.formulas import all_of, negate
 from cgc_envs.machines.machine import RewardMachine
-from cgc_envs.machines.traces import Traces
+from cgc_envs.machines.traces import Traces, Tree
 
 MAX_STATES = 64
 NODE_VISITS = 6_000_000_000
@@ -44,7 +44,13 @@ def traces_of(*batches: Any) -> Traces:
 
 
 def learn_machine(data: Any, max_states: int = 10, seed: int = 0, effort: float = 1.0) -> Learned:
-    """Learn a machine of at most `max_states` states (the paper's u_max) from `Episodes`."""
+    """Learn a machine that predicts the labels well. Gives the machine, its score (lower is better) and its table.
+
+    :param data: `Episodes`.
+    :param max_states: the most states that it may have, the paper's u_max; at most 64.
+    :param seed: fixes the search.
+    :param effort: a multiple of the usual search time.
+    """
     return search(traces_of(data), max_states, seed, effort)
 
 
@@ -63,8 +69,8 @@ def search(
     tree, rng = traces.tree(), np.random.default_rng(check_count("seed", seed, low=0))
     idle = padded(np.zeros((0, 0), np.int64), max_states, len(traces.numbers))
     best = idle if start is None else padded(start, *idle.shape)
-    least, scale = score_delta(tree, best), max(float(tree[3].sum()), 1.0)
-    iterations = int(effort * min(NODE_VISITS / len(tree[0]), MAX_ITERATIONS) / RESTARTS) + 1
+    least, scale = score_delta(tree, best), max(float(tree.weights.sum()), 1.0)
+    iterations = int(effort * min(NODE_VISITS / len(tree.parents), MAX_ITERATIONS) / RESTARTS) + 1
     for restart in trange(RESTARTS, desc="Searching", disable=not progress_bar):
         # Every third search polishes the best so far; the others begin afresh.
         origin, hottest = (best, 3e-4) if restart % 3 == 2 else (idle, 4e-3)
@@ -82,8 +88,8 @@ def padded(delta: Array, n_states: int, n_labels: int) -> Array:
     return full
 
 
-def score_delta(tree: kernels.Tree, delta: Array) -> float:
-    return kernels.score(tree, delta, np.zeros(len(tree[0]), np.uint32), np.zeros(delta.size, np.int64))
+def score_delta(tree: Tree, delta: Array) -> float:
+    return kernels.score(tree, delta, np.zeros(len(tree.parents), np.uint32), np.zeros(delta.size, np.int64))
 
 
 def score_machine(traces: Traces, machine: RewardMachine) -> float:
@@ -93,7 +99,7 @@ def score_machine(traces: Traces, machine: RewardMachine) -> float:
     return score_delta(traces.tree(), np.array(delta))
 
 
-def _simplified(tree: kernels.Tree, delta: Array, least: float) -> Array:
+def _simplified(tree: Tree, delta: Array, least: float) -> Array:
     """Drop every transition and state that the score does not need."""
     while True:
         before = delta
@@ -116,7 +122,7 @@ def to_machine(traces: Traces, delta: Array) -> RewardMachine:
     """Each edge names one whole label set, and pays the mean reward that the traces showed for it."""
     totals, counts = np.zeros((2, *delta.shape))
     states: Numbering[int] = Numbering({0: 0})
-    for before, label, after, _, (entering, repeated, repeats) in traces.walk(delta):
+    for before, label, after, (entering, repeated, repeats) in traces.walk(delta):
         states.setdefault(after, len(states))
         totals[before, label] += entering
         counts[before, label] += 1

@@ -6,9 +6,7 @@ import numpy as np
 
 from cgc_envs.arrays import Array
 from cgc_envs.jit import compiled, inlined
-
-Tree = tuple[Array, Array, Array, Array]
-"""By node, parents first: the parent, the label set, a bit for each label set that follows, and how often one does."""
+from cgc_envs.machines.traces import Tree
 
 
 @inlined
@@ -26,12 +24,8 @@ def score(tree: Tree, delta: Array, states: Array, uses: Array) -> float:
     parents, labels, followers, weights = tree
     n_states, n_labels = delta.shape
     seen = np.zeros((followers.shape[0], n_states * n_labels), np.uint64)
-    counts, table, first_word, first_seen = (
-        np.zeros(n_states * n_labels, np.int64),
-        delta.ravel() * n_labels,
-        followers[0],
-        seen[0],
-    )
+    counts, table = np.zeros(n_states * n_labels, np.int64), delta.ravel() * n_labels
+    first_word, first_seen = followers[0], seen[0]
     states[0] = 0
     for node in range(1, len(parents)):
         label = labels[node]
@@ -69,7 +63,7 @@ def anneal(tree: Tree, delta: Array, iterations: int, hottest: float, coldest: f
     """Local search that changes one transition at a time, and takes a step back less and less often."""
     np.random.seed(seed)  # numba's own generator
     n_states, n_labels = delta.shape
-    states, uses = np.zeros(len(tree[0]), np.uint32), np.zeros(delta.size, np.int64)
+    states, uses = np.zeros(len(tree.parents), np.uint32), np.zeros(delta.size, np.int64)
     delta = delta.copy()
     best, current = delta.copy(), score(tree, delta, states, uses)
     least, visited = current, uses.reshape(delta.shape).sum(axis=1) > 0

@@ -32,6 +32,8 @@ class RewardMachine:
     >>> machine = RewardMachine.from_text("initial look \\n accepting done \\n look -> done : key; reward 1")
     >>> machine.step(machine.initial, {"key"})
     ('done', 1.0, True)
+
+    :param definition: its states and edges. `load`, `from_text`, `from_ltl` and `MachineBuilder` make one for you.
     """
 
     def __init__(self, definition: Definition) -> None:
@@ -60,7 +62,12 @@ class RewardMachine:
     def load(
         cls, path: PathLike, dialect: str | None = None, rewards: Mapping[str, RewardFunction] | None = None
     ) -> Self:
-        """Read a file in any dialect. `rewards` supplies the functions that the file names."""
+        """Read a machine file.
+
+        :param path: a file in our format or another project's.
+        :param dialect: cgc, icarte, qrm or neary; by default told from the file's shape.
+        :param rewards: the reward functions that the file names, by name.
+        """
         return cls.from_text(read_text(path, MAX_FILE_BYTES), dialect, rewards, str(path))
 
     @classmethod
@@ -71,6 +78,13 @@ class RewardMachine:
         rewards: Mapping[str, RewardFunction] | None = None,
         source: str = "machine",
     ) -> Self:
+        """Read a machine from text.
+
+        :param text: what a machine file would hold.
+        :param dialect: cgc, icarte, qrm or neary; by default told from the text's shape.
+        :param rewards: the reward functions that the text names, by name.
+        :param source: what messages call the text.
+        """
         dialect = dialect or dialects.detect(text)
         check_choice("dialect", dialect, DIALECTS)
         if dialect == "cgc":
@@ -89,20 +103,28 @@ class RewardMachine:
         return cls(translate(formula))
 
     def to_text(self) -> str:
+        """The machine in our format."""
         return text_format.write(self.definition)
 
     def to_dot(self) -> str:
+        """The machine as a Graphviz graph."""
         return dot.write(self.definition)
 
     def save(self, path: PathLike) -> None:
+        """Write the machine in our format.
+
+        :param path: the file, which is replaced if it exists.
+        """
         write_text(path, self.to_text())
 
     def step(
         self, state: State, labels: Iterable[str], transition: tuple[Any, Any, Any, Any] | None = None
     ) -> tuple[State, float, bool]:
-        """Read a label set, and give `(next_state, reward, done)`. Labels that no edge names are ignored.
+        """Read a label set, and give `(next_state, reward, done)`.
 
-        `transition` is `(obs, action, next_obs, info)`, which only a reward function needs.
+        :param state: `initial`, or a state that an earlier step gave.
+        :param labels: the names that hold. Those that no edge names are ignored.
+        :param transition: `(obs, action, next_obs, info)`, which only a reward function needs.
         """
         next_state, reward, done = self.fire(state, (labels,) if isinstance(labels, str) else labels)
         if not callable(reward):
@@ -112,8 +134,13 @@ class RewardMachine:
         return next_state, float(reward(*transition)), done
 
     def fire(self, state: State, labels: Iterable[str]) -> Firing:
-        """Like `step`, but a reward function is returned and not called."""
-        (heeded, steps), bits, mask = self._rows[state], self.propositions.bits, 0
+        """Like `step`, but a reward function is returned and not called.
+
+        :param state: the state to leave.
+        :param labels: the names that hold.
+        """
+        heeded, steps = self._rows[state]
+        bits, mask = self.propositions.bits, 0
         for label in labels:
             if label in bits:
                 mask |= bits[label]
@@ -139,7 +166,10 @@ class RewardMachine:
         return state, self.definition.default_reward, False
 
     def enabled_edges(self, state: State) -> list[Edge]:
-        """The state's edges whose counter tests pass."""
+        """The state's edges whose counter tests pass.
+
+        :param state: a state with its counters.
+        """
         name, values = self.split(state)
         if not values:
             return self.edges[name]
@@ -147,26 +177,47 @@ class RewardMachine:
         return [edge for edge in self.edges[name] if edge.is_zero.items() <= is_zero.items()]
 
     def follow(self, state: State, edge: Edge) -> State:
+        """The state after an edge.
+
+        :param state: the state before it, with its counters.
+        :param edge: one of that state's edges.
+        """
         values = zip(self.counters, self.split(state)[1])
         return self.join(
             sys.intern(edge.target), tuple(value + edge.changes.get(counter, 0) for counter, value in values)
         )
 
     def clip(self, state: State, bound: int) -> State:
-        """The state with its counters held within ±`bound`."""
+        """The state with its counters held within a bound.
+
+        :param state: a state with its counters.
+        :param bound: the largest size of a counter, of either sign.
+        """
         name, values = self.split(state)
         return self.join(name, tuple(max(-bound, min(bound, value)) for value in values))
 
     @staticmethod
     def join(name: str, counters: tuple[int, ...]) -> State:
+        """A state from its parts.
+
+        :param name: the state's name.
+        :param counters: their values, in the order of `counters`.
+        """
         return (name, counters) if counters else name
 
     @staticmethod
     def split(state: State) -> tuple[str, tuple[int, ...]]:
+        """A state's name and its counters' values.
+
+        :param state: a state, with or without counters.
+        """
         return state if isinstance(state, tuple) else (state, ())
 
     def check_labels(self, available: Iterable[str]) -> None:
-        """Raise if an edge names a proposition that the environment never reports."""
+        """Raise if an edge names a proposition that the environment never reports.
+
+        :param available: the environment's propositions.
+        """
         known = dict.fromkeys(available)
         if known.keys() >= self.propositions.bits.keys():
             return
@@ -176,7 +227,11 @@ class RewardMachine:
                     raise self.definition.error(edge.line, unknown("proposition", name, known))
 
     def __eq__(self, other: object) -> bool:
-        return self is other or (isinstance(other, RewardMachine) and self.definition == other.definition)
+        # Equal dicts may differ in order, but the order of features and counters decides what an agent is shown.
+        return self is other or (
+            isinstance(other, RewardMachine)
+            and (self.definition, self.features, self.counters) == (other.definition, other.features, other.counters)
+        )
 
     def __hash__(self) -> int:
         return hash(self.states)

@@ -29,6 +29,8 @@ class Propositions:
     >>> propositions = Propositions(["key", "door"])
     >>> propositions.mask({"door"}), propositions.names(2)
     (2, {'door'})
+
+    :param names: the labels, in order. A set is sorted first.
     """
 
     def __init__(self, names: Iterable[str]) -> None:
@@ -42,6 +44,10 @@ class Propositions:
             self.bits[name] = 1 << len(self.bits)
 
     def mask(self, names: Iterable[str]) -> int:
+        """A label set as a mask.
+
+        :param names: the labels that hold.
+        """
         mask = 0
         try:
             for name in (names,) if isinstance(names, str) else names:
@@ -51,6 +57,10 @@ class Propositions:
         return mask
 
     def names(self, mask: SupportsInt) -> set[str]:
+        """The label set of a mask.
+
+        :param mask: such as `info["labels"]`.
+        """
         mask = int(mask)
         return {name for name, bit in self.bits.items() if mask & bit}
 

@@ -1,6 +1,7 @@
 """Label traces, as the prefix tree on which machines are scored."""
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,17 @@ from cgc_envs.errors import InputError
 
 MAX_LABEL_SETS = 512
 MAX_NODES = 2_000_000
+
+
+class Tree(NamedTuple):
+    """A prefix tree. Each array has an entry for each node, parents first."""
+
+    parents: Array
+    labels: Array
+    followers: Array
+    """(words, nodes): a bit for each label set that follows the node."""
+    weights: Array
+    """How often one does."""
 
 
 class Traces:
@@ -36,7 +48,7 @@ class Traces:
             np.column_stack([rewards[firsts], np.add.reduceat(rewards, firsts) - rewards[firsts], repeats])
         )
 
-    def tree(self) -> tuple[Array, Array, Array, Array]:
+    def tree(self) -> Tree:
         """Nodes come level by level, so that neighbours in memory do not wait for each other."""
         children: dict[tuple[int, int], int] = {}
         parents, labels, depths, weights, followers = [0], [0], [0], [0], [0]
@@ -46,27 +58,28 @@ class Traces:
                 weights[node] += 1
                 followers[node] |= 1 << label
                 if (child := children.setdefault((node, label), len(parents))) == len(parents):
-                    for column, value in zip(
-                        (parents, labels, depths, weights, followers), (node, label, depths[node] + 1, 0, 0)
-                    ):
-                        column.append(value)
+                    parents.append(node)
+                    labels.append(label)
+                    depths.append(depths[node] + 1)
+                    weights.append(0)
+                    followers.append(0)
                 node = child
             if len(parents) > MAX_NODES:
                 raise InputError(f"the traces have over {MAX_NODES:,} distinct positions: use fewer episodes")
         order = np.argsort(depths, kind="stable")
         words = [[bits >> shift & (2**64 - 1) for bits in followers] for shift in range(0, len(self.numbers), 64)]
-        return (
+        return Tree(
             np.argsort(order)[np.array(parents)[order]].astype(np.uint32),
             np.array(labels, np.uint32)[order],
             np.ascontiguousarray(np.array(words, np.uint64)[:, order]),
             np.array(weights, np.int32)[order],
         )
 
-    def walk(self, delta: Array) -> Iterable[tuple[int, int, int, int, Array]]:
-        """For each position: the state before, the label set, the state after, the next set or -1, and its rewards."""
+    def walk(self, delta: Array) -> Iterable[tuple[int, int, int, Array]]:
+        """For each position: the state before, the label set, the state after, and its rewards."""
         table = delta.tolist()
         for sequence, rewards in zip(self.sequences, self.rewards):
             state = 0
-            for label, following, paid in zip(sequence, [*sequence[1:], -1], rewards):
-                yield state, label, table[state][label], following, paid
+            for label, paid in zip(sequence, rewards):
+                yield state, label, table[state][label], paid
                 state = table[state][label]

@@ -94,7 +94,7 @@ class DecisionProcess:
         owners = choices // (n_choices // self.n_nodes)
         choosing = sparse.csr_array((np.ones(len(choices)), (owners, choices)), shape=(self.n_nodes, n_choices))
         # The graph's vertices are the choices and then the nodes. It is searched backwards from the successes.
-        graph = sparse.block_array([[None, self.moves.power(-1.0)], [choosing, None]])
+        graph = sparse.block_array([[None, self.moves.power(-1)], [choosing, None]])
         distances = dijkstra(graph.T, indices=np.flatnonzero(usable & (self.successes > 0)), min_only=True)
         return np.where(usable, distances[:n_choices], np.inf)
 

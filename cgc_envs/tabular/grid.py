@@ -8,6 +8,8 @@ Cell = tuple[int, int]
 
 
 class Action(IntEnum):
+    """The four moves."""
+
     UP = 0
     RIGHT = 1
     DOWN = 2
@@ -18,7 +20,12 @@ OFFSETS = ((-1, 0), (0, 1), (1, 0), (0, -1))
 
 
 class Grid:
-    """The cells that can be stood on, each in a named room, with optional thin walls between them."""
+    """The cells that can be stood on, each in a named room, with optional thin walls between them.
+
+    :param shape: the number of rows and of columns.
+    :param rooms: the room of each (row, column) that is floor. All other cells are walls.
+    :param thin_walls: pairs of neighbouring cells between which nobody can pass.
+    """
 
     def __init__(
         self, shape: tuple[int, int], rooms: Mapping[Cell, str], thin_walls: Iterable[tuple[Cell, Cell]] = ()
@@ -31,12 +38,22 @@ class Grid:
 
     @classmethod
     def open(cls, rows: int, columns: int, thin_walls: Iterable[tuple[Cell, Cell]] = ()) -> Self:
+        """A rectangle of floor.
+
+        :param rows: its height.
+        :param columns: its width.
+        :param thin_walls: pairs of neighbouring cells between which nobody can pass.
+        """
         cells = ((row, column) for row in range(rows) for column in range(columns))
         return cls((rows, columns), dict.fromkeys(cells, "floor"), thin_walls)
 
     @classmethod
     def from_text(cls, text: str, names: Mapping[str, str]) -> Self:
-        """A letter for each cell, which `names` turns into its room. Any other character is a wall."""
+        """A floor plan drawn in letters.
+
+        :param text: a line for each row and a character for each cell, with no spaces.
+        :param names: the room that each letter stands for. Any other character is a wall.
+        """
         lines = text.split()
         rooms = {
             (row, column): names[letter]
@@ -51,6 +68,11 @@ class Grid:
         return target if target in self.rooms and (cell, target) not in self.thin_walls else cell
 
     def reachable(self, start: Cell, blocked: Container[Cell] = ()) -> set[Cell]:
+        """The cells that can be walked to.
+
+        :param start: where the walk begins.
+        :param blocked: cells that it may not enter.
+        """
         queue, seen = [start], {start}
         for cell in queue:
             for target in self.neighbours[cell]:

@@ -28,7 +28,8 @@ class Cookie(World[Cell | None]):
     Observations: row, column, and whether this room has a cookie on its left spot and on its right.
     Rewards: 1 for each cookie.
     Episode end: 5,000 steps.
-    Arguments: `slip`.
+
+    :param slip: the chance that another action happens.
     """
 
     grid = floor_plan(inner_walls=False)

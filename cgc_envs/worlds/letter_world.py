@@ -26,7 +26,8 @@ class LetterWorld(World[bool]):
     Observations: the letter is B, row, column; then the machine's state and its counter.
     Rewards: 1 for the last C, and -0.1 for every other step.
     Episode end: the last C, or 500 steps.
-    Arguments: `task`, a machine or None for the bare world; `slip`.
+
+    :param slip: the chance that another action happens.
     """
 
     grid = Grid.open(3, 7)

@@ -1,6 +1,7 @@
 """Locked-Doors, the paper's case study."""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping
+from itertools import compress
 from typing import Any, NamedTuple
 
 from cgc_envs.errors import InputError
@@ -45,8 +46,11 @@ class LockedDoors(World[Rooms]):
         lock 1 and lock 2.
     Rewards: 1 for the apple.
     Episode end: the apple, or 1,000 steps.
-    Arguments: `slip`; `map` and `layouts`, the paths of files.
-        `reset(options={"layout": {"apple": "red", "key1": "green", "key2": "blue"}})` fixes the draw.
+    Reset options: `{"layout": {"apple": "red", "key1": "green", "key2": "blue"}}` fixes the draw.
+
+    :param slip: the chance that another action happens.
+    :param map: the path of a map file; docs/worlds.md gives the format.
+    :param layouts: the path of a CSV file with the layouts' probabilities.
     """
 
     propositions = (*ROOMS.values(), "button", *FLAGS[2:], *FLAGS[:2], *EVENTS.values())
@@ -103,14 +107,16 @@ class LockedDoors(World[Rooms]):
 
     def label(self, before: Observation | None, after: Observation) -> list[str]:
         cell = (after[0], after[1])
-        labels = [self.grid.rooms[cell], *(name for name, flag in zip(FLAGS, after[2:]) if flag)]
+        flags = list(compress(FLAGS, after[2:]))
+        labels = [self.grid.rooms[cell], *flags]
         if cell == self.map.button:
             labels.append("button")
         if before is not None and before[2:] != after[2:]:
-            for key in (1, 2):
-                if before[1 + key] != after[1 + key]:
-                    labels.append(f"got_key{key}" if after[1 + key] else f"opened_door{key}")
-            if before[6] and not after[6] and self._tiles.get(cell) == "a":
+            earlier = set(compress(FLAGS, before[2:]))
+            gained, lost = set(flags) - earlier, earlier - set(flags)
+            labels += (f"got_key{key}" for key in "12" if f"has_key{key}" in gained)
+            labels += (f"opened_door{key}" for key in "12" if f"has_key{key}" in lost)
+            if "sees_apple" in lost and self._tiles.get(cell) == "a":
                 labels.append("ate_apple")
         return labels
 

@@ -82,7 +82,8 @@ class DoorsMap:
         elif room not in PLACES:
             raise self._error(line, f"{TILES[tile]} ({tile}) must be in the green, red or blue room, not in {room}")
         if self.spots.setdefault((room, tile), cell) != cell:
-            raise self._error(line, f"a second {TILES[tile]} ({tile})" + f" in the {room} room" * bool(room))
+            where = f" in the {room} room" if room else ""
+            raise self._error(line, f"a second {TILES[tile]} ({tile}){where}")
 
     def _error(self, line: int, message: str) -> InputError:
         return InputError(at_line(self.source, line) + message)

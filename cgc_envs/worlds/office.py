@@ -36,9 +36,10 @@ class Office(World[None]):
 
     Actions: up, right, down, left.
     Observations: row, column; then the machine's state.
-    Rewards: 1 for finishing the task.
+    Rewards: 1 for finishing the task, which `task=` chooses from coffee-and-mail, coffee, mail and patrol.
     Episode end: the finished task, a plant, or 1,000 steps.
-    Arguments: `task`, one of coffee-and-mail, coffee, mail and patrol, or a machine, or None; `slip`.
+
+    :param slip: the chance that another action happens.
     """
 
     grid = Grid.open(9, 12, WALLS)

@@ -26,7 +26,10 @@ class TaxiAirports(World[Travellers]):
     Observations: row, column, traveller 1 is aboard, traveller 2 is here.
     Rewards: 1 for picking up traveller 2.
     Episode end: that pick-up, or 50 steps.
-    Arguments: `traveller1` and `traveller2`, each three probabilities by airport; `slip`.
+
+    :param traveller1: the first traveller's three probabilities, by airport.
+    :param traveller2: the second's.
+    :param slip: the chance that another action happens.
     """
 
     grid = Grid((3, 3), {cell: AIRPORTS.get(cell, "road") for cell in Grid.open(3, 3).rooms})
@@ -61,10 +64,12 @@ class TaxiAirports(World[Travellers]):
             yield AIRPORTS[row, column]
         if second_is_here:
             yield "sees_traveller2"
-        if before is not None and aboard and not before[2]:
-            yield "got_traveller1"
-        if before is not None and before[2] and second_is_here:
-            yield "got_traveller2"
+        if before is not None:
+            _, _, was_aboard, _ = before
+            if aboard and not was_aboard:
+                yield "got_traveller1"
+            if was_aboard and second_is_here:
+                yield "got_traveller2"
 
     def tasks(self) -> dict[str, RewardMachine]:
         return {"travellers": sequence_task(["got_traveller1", "got_traveller2"])}

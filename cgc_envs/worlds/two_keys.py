@@ -42,7 +42,8 @@ class TwoKeys(World[Keys]):
         right spot, door 1 locked and door 2 locked.
     Rewards: 1 at the goal.
     Episode end: the goal, or 5,000 steps.
-    Arguments: `slip`.
+
+    :param slip: the chance that another action happens.
     """
 
     grid = floor_plan(inner_walls=True)

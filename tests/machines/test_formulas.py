@@ -8,7 +8,7 @@ from cgc_envs import InputError, RewardMachine
 from cgc_envs.machines import formulas
 from cgc_envs.machines.analysis import find_faults
 
-NAMES = ("key", "monkey", "if", "2a")
+NAMES = ("key", "monkey", "F", "2a")
 LABEL_SETS = [frozenset(itertools.compress(NAMES, bits)) for bits in itertools.product((0, 1), repeat=len(NAMES))]
 ALL = frozenset(LABEL_SETS)
 

@@ -9,7 +9,8 @@ import cgc_envs
 from cgc_envs import InputError, RewardMachine
 from cgc_envs.machines.analysis import find_faults
 from cgc_envs.machines.given_task import as_machine
-from cgc_envs.machines.ltl import diagrams, syntax
+from cgc_envs.machines.ltl import diagrams
+from cgc_envs.machines.syntax import TEMPORAL, parse
 
 LABEL_SETS = [frozenset(labels) for size in range(4) for labels in itertools.combinations("abc", size)]
 
@@ -18,7 +19,7 @@ def random_formula(rng, depth):
     if depth == 0 or rng.random() < 0.1:
         return (rng.choice([*"abc" * 6, "true", "false"]),)
     operator = rng.choice(["!", "X", "WX", "F", "F", "G", "U", "U", "R", "&", "&", "|", "->", "<->"])
-    return (operator, *(random_formula(rng, depth - 1) for _ in range(1 if operator in syntax.UNARY else 2)))
+    return (operator, *(random_formula(rng, depth - 1) for _ in range(1 if operator in TEMPORAL.unary else 2)))
 
 
 def written(formula):
@@ -108,7 +109,7 @@ def test_a_machine_is_minimal_fails_as_soon_as_it_must_and_can_be_saved(translat
     ],
 )
 def test_precedence_and_spellings(text, meaning):
-    assert syntax.parse(text) == syntax.parse(meaning)
+    assert parse(text, TEMPORAL) == parse(meaning, TEMPORAL)
 
 
 def test_names_may_begin_like_operators():
@@ -144,13 +145,13 @@ def test_large_formulas_translate_quickly(formula, n_states):
 @pytest.mark.parametrize(
     ("formula", "message"),
     [
-        ("", "position 1 .*expected a label.*ends"),
-        ("F(a & )", r"position 7 .*expected a label.*found '\)'"),
-        ("F(a & F b", r"position 10 .*close the '\(' at position 2"),
-        ("F a b", "position 5 .*expected an operator.*found 'b'"),
-        ("F a)", r"position 4 .*found '\)'"),
-        ("a U U b", "position 5 .*found 'U'"),
-        ("F a ^ b", r"position 5 .*found '\^'"),
+        ("", "position 1: .*expected a label.*ends"),
+        ("F(a & )", r"position 7: .*expected a label.*found '\)'"),
+        ("F(a & F b", r"position 10: .*close the '\(' at position 2"),
+        ("F a b", "position 5: .*expected an operator.*found 'b'"),
+        ("F a)", r"position 4: .*found '\)'"),
+        ("a U U b", "position 5: .*found 'U'"),
+        ("F a ^ b", r"position 5: .*found '\^'"),
         ("(" * 5000 + "a", "nested more than"),
         ("G !plant", r"no task: add a goal, as in `F goal & \(G !plant\)`"),
         ("F a & G !a", "no trace satisfies"),

@@ -115,3 +115,10 @@ def test_dot_keeps_names_as_text():
     assert '"node" -> "node" [label="a.b and not c"];' in dot
     with pytest.raises(InputError, match="cannot name a state"):
         MachineBuilder('a" [x').build()
+
+
+@pytest.mark.parametrize("lines", [("counters m", "counters n"), ("feature f: s", "feature g: t")])
+def test_machines_that_show_their_states_in_another_order_differ(lines):
+    rest = "initial s\naccepting t\ns -> t : a"
+    one, same, other = (RewardMachine.from_text("\n".join([*order, rest])) for order in (lines, lines, lines[::-1]))
+    assert one == same != other

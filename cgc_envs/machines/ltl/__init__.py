@@ -1,1 +1,1 @@
-"""Temporal formulas (LTLf) as machines: their syntax, decision diagrams, and the translation."""
+"""Translating temporal formulas (LTLf) to machines."""

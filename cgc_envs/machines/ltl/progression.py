@@ -10,16 +10,15 @@ from functools import cache, reduce
 
 from cgc_envs.errors import InputError
 from cgc_envs.machines.ltl.diagrams import FALSE, TRUE, Diagrams
-from cgc_envs.machines.ltl.syntax import Term
+from cgc_envs.machines.syntax import CONSTANTS, Term
 
 MAX_VARIABLES = 250
-_CONSTANTS = {"true": TRUE, "false": FALSE}
 
 
 class Progression:
     def __init__(self, formula: Term) -> None:
         terms = list(_subterms(formula))
-        self.labels = list(dict.fromkeys(t.symbol for t in terms if not t.operands and t.symbol not in _CONSTANTS))
+        self.labels = list(dict.fromkeys(t.symbol for t in terms if not t.operands and t.symbol not in CONSTANTS))
         self.diagrams = Diagrams()
         # The variables are numbered in the order in which they are tested.
         self._goes_on = len(self.labels)
@@ -49,9 +48,10 @@ class Progression:
     def _unfold_once(self, term: Term) -> int:
         """The term, in this step's labels and the next step's obligations."""
         diagrams = self.diagrams
+        if term.symbol in CONSTANTS:
+            return TRUE if CONSTANTS[term.symbol] else FALSE
         if not term.operands:
-            is_label = term.symbol not in _CONSTANTS
-            return diagrams.test(self.labels.index(term.symbol)) if is_label else _CONSTANTS[term.symbol]
+            return diagrams.test(self.labels.index(term.symbol))
         if term.symbol in ("X", "WX"):
             return self._later(term.operands[0], if_it_ends=term.symbol == "WX")
         parts = list(map(self._unfold, term.operands))

@@ -9,10 +9,11 @@ from cgc_envs.machines.definition import Definition, Edge
 from cgc_envs.machines.ltl.diagrams import FALSE, Node
 from cgc_envs.machines.ltl.edges import Case, cases_on
 from cgc_envs.machines.ltl.progression import Progression, holds_with_no_steps
-from cgc_envs.machines.ltl.syntax import parse
+from cgc_envs.machines.syntax import TEMPORAL, parse
 
 MAX_STATES = 5000
 MAX_CASES = 600_000
+LONG_EDGE = 50
 DONE, FAILED, INITIAL = range(3)
 
 
@@ -27,7 +28,7 @@ class Automaton(NamedTuple):
 
 
 def translate(text: str) -> Definition:
-    formula = parse(text)
+    formula = parse(text, TEMPORAL)
     if holds_with_no_steps(formula):
         raise InputError(
             f"the formula {text[:80]!r} holds before anything has been done, so it is no task: "
@@ -106,7 +107,7 @@ def _definition(automaton: Automaton, labels: list[str], source: str) -> Definit
     edges = []
     for state in open_states:
         for case in cases[automaton.roots[state]]:
-            if case.n_names > formulas.MAX_DEPTH:
+            if case.n_names > LONG_EDGE:
                 formulas.parse(formulas.to_text(case.formula))  # refuses what could be saved but not read again
             if case.formula is not True or case.target != state:  # a machine stays where no edge matches
                 edges.append(Edge(names[state], names[case.target], case.formula, float(case.target == DONE)))

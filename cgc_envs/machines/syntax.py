@@ -1,22 +1,32 @@
-"""Reading LTLf formulas, in the syntax of ltlf2dfa and DeepLTL."""
+"""Reading formulas: the Boolean ones on edges, and LTLf in the syntax of ltlf2dfa and DeepLTL."""
 
 import re
 from typing import NamedTuple
 
 from cgc_envs.errors import InputError
-from cgc_envs.machines.formulas import MAX_LENGTH
 from cgc_envs.machines.propositions import NAME
 
+MAX_LENGTH = 20_000
 MAX_DEPTH = 250
-UNARY = ("!", "X", "WX", "F", "G")
-BINARY = ("<->", "->", "|", "&", "U", "R")
-"""From the loosest to the tightest."""
+CONSTANTS = {"true": True, "false": False}
 
 _SPELLINGS = {"~": "!", "not": "!", "&&": "&", "and": "&", "||": "|", "or": "|", "=>": "->", "<=>": "<->"}
+_WORD = rf"{NAME}|<[-=]>|[-=]>|&&|\|\||\S"
 # GF is two operators, and Goal is a name. The bound keeps a long word from being scanned once for each letter.
 _PREFIX = rf"(?:WX|[XFG])(?=(?:WX|[XFG]){{0,{MAX_DEPTH}}}(?![\w.@/+-]))"
-_TOKEN = re.compile(rf"{_PREFIX}|{NAME}|<[-=]>|[-=]>|&&|\|\||\S")
 _END = ""
+
+
+class Grammar(NamedTuple):
+    word: str
+    """A regular expression for one name or sign."""
+    unary: tuple[str, ...]
+    binary: tuple[str, ...]
+    """From the loosest to the tightest."""
+
+
+BOOLEAN = Grammar(_WORD, ("!",), ("|", "&"))
+TEMPORAL = Grammar(f"{_PREFIX}|{_WORD}", ("!", "X", "WX", "F", "G"), ("<->", "->", "|", "&", "U", "R"))
 
 
 class Term(NamedTuple):
@@ -26,53 +36,51 @@ class Term(NamedTuple):
     operands: tuple["Term", ...] = ()
 
 
-class _Token(NamedTuple):
-    symbol: str
-    text: str
-    position: int
-
-
-def parse(text: str) -> Term:
+def parse(text: str, grammar: Grammar) -> Term:
     if not isinstance(text, str):
         raise InputError(f"a formula must be text, not {text!r}")
     if len(text) > MAX_LENGTH:
         raise InputError(f"a formula may have at most {MAX_LENGTH:,} characters")
-    parser = _Parser(text)
+    parser = _Parser(text, grammar)
     term = parser.expression(loosest=0, depth=0)
-    parser.expect(_END, "an operator such as &, | or U")
+    parser.expect(_END, f"an operator ({' '.join(grammar.binary)})")
     return term
 
 
-def looks_like_formula(text: str) -> bool:
+def looks_like_ltl(text: str) -> bool:
     """Whether the text has a temporal operator or a logical sign, which a name or a few plain words do not."""
-    words = _TOKEN.findall(text[:MAX_LENGTH])
-    return len(words) > 1 and any(word in (*UNARY, *BINARY, "(", "&&", "||", "=>", "<=>") for word in words)
+    words = re.findall(TEMPORAL.word, text[:MAX_LENGTH])
+    return len(words) > 1 and not {*TEMPORAL.unary, *TEMPORAL.binary, "(", "&&", "||", "=>", "<=>"}.isdisjoint(words)
+
+
+class _Token(NamedTuple):
+    symbol: str
+    position: int
 
 
 def _token(match: re.Match[str]) -> _Token:
     word = match[0].lower()
-    symbol = word if word in ("true", "false") else _SPELLINGS.get(word, match[0])
-    return _Token(symbol, match[0], match.start())
+    return _Token(word if word in CONSTANTS else _SPELLINGS.get(word, match[0]), match.start())
 
 
 class _Parser:
     """Precedence climbing. Operators of equal rank group to the right."""
 
-    def __init__(self, text: str) -> None:
-        self.text = text
-        self.unread = [*map(_token, _TOKEN.finditer(text)), _Token(_END, _END, len(text))][::-1]
+    def __init__(self, text: str, grammar: Grammar) -> None:
+        self.text, self.unary, self.binary = text, grammar.unary, grammar.binary
+        self.unread = [*map(_token, re.finditer(grammar.word, text)), _Token(_END, len(text))][::-1]
 
     @property
     def next(self) -> _Token:
         return self.unread[-1]
 
     def expression(self, loosest: int, depth: int) -> Term:
-        """Operands, joined by operators that are at least as tight as `BINARY[loosest]`."""
+        """Operands, joined by operators that are at least as tight as `binary[loosest]`."""
         term = self.operand(depth)
-        while (symbol := self.next.symbol) in BINARY[loosest:]:
+        while (symbol := self.next.symbol) in self.binary[loosest:]:
             operands = [term]
             # A run of & or of | becomes one term, so that a long list is not a deep formula.
-            rank = BINARY.index(symbol) + 1 if symbol in ("&", "|") else BINARY.index(symbol)
+            rank = self.binary.index(symbol) + 1 if symbol in ("&", "|") else self.binary.index(symbol)
             while self.next.symbol == symbol:
                 self.unread.pop()
                 operands.append(self.expression(rank, depth + 1))
@@ -81,9 +89,9 @@ class _Parser:
 
     def operand(self, depth: int) -> Term:
         if depth > MAX_DEPTH:
-            raise self.error(f"the formula is nested more than {MAX_DEPTH} deep")
+            raise self.error(f"it is nested more than {MAX_DEPTH} deep")
         token = self.next
-        if token.symbol in UNARY:
+        if token.symbol in self.unary:
             self.unread.pop()
             return Term(token.symbol, (self.operand(depth + 1),))
         if token.symbol == "(":
@@ -91,8 +99,8 @@ class _Parser:
             term = self.expression(0, depth + 1)
             self.expect(")", f"an operator, or ')' to close the '(' at position {token.position + 1}")
             return term
-        if token.symbol in BINARY or not re.fullmatch(NAME, token.symbol):
-            raise self.unexpected("a label, '(' or one of ! X WX F G")
+        if token.symbol in self.binary or not re.fullmatch(NAME, token.symbol):
+            raise self.unexpected(f"a label, '(' or {' '.join(self.unary)}")
         return Term(self.unread.pop().symbol)
 
     def expect(self, symbol: str, wanted: str) -> None:
@@ -101,10 +109,10 @@ class _Parser:
         self.unread.pop()
 
     def unexpected(self, wanted: str) -> InputError:
-        found = "the formula ends" if self.next.symbol == _END else f"found {self.next.text[:40]!r}"
+        found = "it ends" if self.next.symbol == _END else f"found {self.next.symbol[:40]!r}"
         return self.error(f"expected {wanted}, but {found}")
 
     def error(self, cause: str) -> InputError:
         position = self.next.position
         nearby = self.text[max(position - 40, 0) : position + 40]
-        return InputError(f"position {position + 1} of the formula {nearby!r}: {cause}")
+        return InputError(f"malformed formula {nearby!r} at position {position + 1}: {cause}")
