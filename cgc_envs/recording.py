@@ -32,15 +32,14 @@ class Rows(NamedTuple):
         return sum(column.nbytes for column in columns) / len(self.labels)
 
     def take(self, rows: Array) -> "Rows":
-        *columns, observations = self
-        taken = (column.take(rows, axis=0) for column in columns)
-        return Rows(*taken, {key: part.take(rows, axis=0) for key, part in observations.items()})
+        observations = {key: part.take(rows, axis=0) for key, part in self.observations.items()}
+        return Rows(self.labels[rows], self.actions[rows], self.rewards[rows], self.positions[rows], observations)
 
 
 def joined(parts: list[Rows]) -> Rows:
     *columns, observations = zip(*parts)
     by_key = {key: np.concatenate([part[key] for part in observations]) for key in observations[0]}
-    return Rows(*map(np.concatenate, columns), by_key)
+    return Rows._make([*map(np.concatenate, columns), by_key])
 
 
 def as_episodes(parts: list[Rows], lengths: list[int], propositions: Propositions) -> Episodes:

@@ -14,7 +14,7 @@ from minigrid.core.mission import MissionSpace
 from minigrid.core.world_object import Ball, Key, Wall
 from minigrid.minigrid_env import MiniGridEnv
 
-from cgc_envs.wrappers import Labels
+from cgc_envs.wrappers import Labels, NoisyLabels
 
 MAX_STEPS = 300
 VISIBLE_KINDS = np.array([OBJECT_TO_IDX[kind] for kind in ("empty", "wall", "key", "ball")])
@@ -107,16 +107,12 @@ class Fetch(MiniGridEnv):
         self.put_obj(Ball("blue"), *self.np_random.choice(self.cells("B"), p=self.layout.ball_chances))
         self.agent_pos, self.agent_dir = self.cells("@")[0], 0
 
-    def reset(self, *, seed=None, options=None):
-        return super().reset(seed=seed, options=options)[0], {"position": (*self.agent_pos, self.agent_dir)}
-
     def step(self, action):
         if action == Actions.pickup and isinstance(self.grid.get(*self.front_pos), Ball):
             if self.carrying is None:
                 action = Actions.done  # Minigrid's name for doing nothing
             self.carrying = None  # an agent holds one thing at a time
         obs, _, _, truncated, info = super().step(action)
-        info["position"] = (*self.agent_pos, self.agent_dir)
         success = isinstance(self.carrying, Ball)
         return obs, float(success), success, truncated, info | {"is_success": success}
 
@@ -139,11 +135,14 @@ def make(layout="four-rooms", miss=0.0, view_only=False, render_mode=None):
         names = [world.room()]
         for thing in ("key", "ball"):
             kind = OBJECT_TO_IDX[thing]
-            if in_hand(next_obs) != kind and kind in next_obs["image"][:, :, 0] and world.np_random.random() >= miss:
+            if in_hand(next_obs) != kind and kind in next_obs["image"][:, :, 0]:
                 names.append(f"sees_{thing}")
             if in_hand(next_obs) == kind and in_hand(obs) != kind:
                 names.append(f"got_{thing}")
         return names
+
+    def position(obs, info):
+        return (*world.agent_pos, world.agent_dir)
 
     def pose(obs):
         return np.array([*world.agent_pos, world.agent_dir, in_hand(obs) == OBJECT_TO_IDX["key"]])
@@ -153,7 +152,9 @@ def make(layout="four-rooms", miss=0.0, view_only=False, render_mode=None):
         return np.concatenate(one_hots, dtype=np.float32)
 
     rooms = sorted({f"room_{tile}" for tile in world.tiles.values() if tile.islower()})
-    env = Labels(world, label, [*rooms, "sees_key", "sees_ball", "got_key", "got_ball"])
+    env = Labels(world, label, [*rooms, "sees_key", "sees_ball", "got_key", "got_ball"], position=position)
+    if miss:
+        env = NoisyLabels(env, miss)
     if view_only:
         return gym.wrappers.TransformObservation(env, view, gym.spaces.Box(0, 1, (7 * 7 * len(VISIBLE_KINDS) + 4,)))
     return gym.wrappers.TransformObservation(env, pose, gym.spaces.MultiDiscrete([world.width, world.height, 4, 2]))

@@ -1,10 +1,15 @@
-"""Deciding where to go next, from what has been seen and nothing else."""
+"""Deciding where to go next, from what has been seen and nothing else.
+
+The explorer follows a route to the first of its aims that has something to do: finish the map, repeat the steps of
+the task where they have worked before, and if none works, search. notebook.py defines the kinds of label.
+"""
 
 import random
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from cgc_envs.exploring.hunches import Hunches
 from cgc_envs.exploring.moves import FATAL, UNKNOWN, Map, Move
 from cgc_envs.exploring.notebook import REWARD, Notebook, Site, each_label
 
@@ -16,12 +21,6 @@ FRUITLESS_SEARCHES = 3
 """After this many more failures than successes, a stage is searched in only one episode out of ten."""
 TRUSTED_LEAD = 4
 """Where moves slip, a search also takes those whose usual outcome leads by less."""
-UNLIKELY = 0.2
-"""A site that is discounted below this is no longer worth finishing the route to."""
-RULED_OUT = 0.02
-"""A site that is discounted below this waits until a search has failed."""
-STRONG_CLUE = 0.25
-"""A clue that raises a site's chance by this much is worth a new route."""
 
 
 @dataclass
@@ -36,13 +35,6 @@ class Episode:
     """Needs that are ignored for now."""
     sites: list[Site] = field(default_factory=list)
     """Where each label first held."""
-    clues: set[Site] = field(default_factory=set)
-    """Each sighting and step, with its cell."""
-    chances: dict[Site, float] = field(default_factory=dict)
-    """The best chance that a clue gives each site."""
-    discounts: dict[Site, float] = field(default_factory=dict)
-    """What a site's chance is multiplied by, for the cues that failed to show."""
-    tries: defaultdict[Site, float] = field(default_factory=lambda: defaultdict(float))
 
 
 @dataclass
@@ -52,6 +44,7 @@ class Stage:
     steps: int
     """Those that have happened in the episode."""
     toured: int
+    """Every label that has held."""
     visited: dict[int, int]
     """The labels on first entering each cell."""
     has_started_over: bool = False
@@ -74,7 +67,7 @@ class Explorer:
         self._untried: dict[Move, int] = {}  # with the number of routes that each may still have
         self._doubts: Counter[int] = Counter()
         self._fruitless: Counter[int] = Counter()  # by a stage's steps
-        self._route: list[Move] = []
+        self._route: list[Move] = []  # the goal first, and the next move last
         self._aims = [
             self._try_new_moves,
             self._repeat_steps,
@@ -92,7 +85,8 @@ class Explorer:
             self._lead_wanted = self.map.lead_wanted
             self._untried = {move: ROUTES_PER_GOAL for move in self.map.target if not self._is_known(move)}
         self.map.forget_exceptions(only_blocked=False)
-        self._episode = Episode(cell, labels, labels, self._next_doubt())
+        self._episode = Episode(cell, labels, held=labels, doubted=self._next_doubt())
+        self._hunches = Hunches(self.notebook)
         self._begin_stage()
         self._arrive(cell, labels)
 
@@ -109,6 +103,7 @@ class Explorer:
         return self._route[-1].action
 
     def observe(self, action: int, cell: int, labels: int, terminated: bool) -> None:
+        """Learn from the outcome of the action that was chosen."""
         episode = self._episode
         move, labels_before = Move(episode.cell, action), episode.labels
         expected = self.map.target[move]
@@ -126,7 +121,7 @@ class Explorer:
             self._note_fresh_labels(move, fresh, labels_before)
 
     def end(self) -> None:
-        self.notebook.note_episode(self._episode.clues, self._episode.sites)
+        self.notebook.note_episode(self._hunches.clues, self._episode.sites)
         self.episodes_since_mapping += 1
         self._fruitless[self._stage.steps] += self._stage.is_searched
 
@@ -149,6 +144,7 @@ class Explorer:
         return self._route_to_sites(self._needed_landmarks(self._episode.held) & ~self._episode.doubted)
 
     def _stop_doubting(self) -> list[Move]:
+        """Nothing has worked without the doubted need, so meet it after all."""
         if self._episode.doubted:
             self._episode.doubted = 0
             self._plan_again()
@@ -157,7 +153,7 @@ class Explorer:
     def _search_near_sightings(self) -> list[Move]:
         """No known site has worked, so the next step must be somewhere new."""
         telling = self._telling_sightings()
-        cells = {clue.cell for clue in self._episode.clues if clue.label & telling}
+        cells = {clue.cell for clue in self._hunches.clues if clue.label & telling}
         return self._search(lambda move: move.cell in cells and self._is_unchecked(move)) if cells else []
 
     def _tour_landmarks(self) -> list[Move]:
@@ -172,8 +168,8 @@ class Explorer:
         if not stage.has_started_over and self._may_search():
             stage.has_started_over, stage.toured = True, episode.labels
             stage.tries.clear()
-            episode.tries.clear()
-            episode.discounts.clear()
+            self._hunches.tries.clear()
+            self._hunches.discounts.clear()
             self._plan_again()
         return []
 
@@ -182,15 +178,12 @@ class Explorer:
 
     def _route_to_sites(self, labels: int) -> list[Move]:
         """To a likely and near site of one of these labels, among those that have not held yet and now could."""
-        episode, notebook = self._episode, self.notebook
-        chances: defaultdict[Move, float] = defaultdict(float)
+        chances: dict[Move, float] = {}
         for label in filter(self._is_due, each_label(labels)):
-            for site, count in notebook.sites[label].items():
-                if episode.tries[site] < 1 and episode.discounts.get(site, 1) > RULED_OUT:
-                    chance = max(count / (notebook.episodes + 1), episode.chances.get(site, 0))
-                    way_in = notebook.way_in[site]
-                    chances[way_in] = max(chances[way_in], chance * episode.discounts.get(site, 1))
-        return self.map.route(episode.cell, chances.get, max(chances.values())) if chances else []
+            for site in self.notebook.sites[label]:
+                way_in = self.notebook.way_in[site]
+                chances[way_in] = max(chances.get(way_in, 0), self._hunches.chance(site))
+        return self.map.route(self._episode.cell, chances.get, most=max(chances.values(), default=0))
 
     def _search(self, is_wanted: Callable[[Move], bool]) -> list[Move]:
         if not self._may_search():
@@ -252,7 +245,7 @@ class Explorer:
     def _count_try(self, move: Move, weight: float) -> None:
         self._stage.tries[move] += weight
         for site in self.notebook.sites_by_way.get(move, ()):
-            self._episode.tries[site] += weight
+            self._hunches.tries[site] += weight
 
     def _arrive(self, cell: int, labels: int) -> None:
         episode, stage, notebook = self._episode, self._stage, self.notebook
@@ -263,34 +256,14 @@ class Explorer:
         stage.toured |= labels
         if cell not in stage.visited:
             stage.visited[cell] = labels
-            self._look_for_cues()
+            unlikely = self._hunches.look_for_cues(cell, labels, episode.held)
+            if self._route and any(notebook.way_in[site] == self._route[0] for site in unlikely):
+                self._plan_again()
         for label in each_label(labels & (notebook.sightings | (notebook.steps & ~episode.held))):
-            self._note_clue(Site(label, cell))
-
-    def _note_clue(self, clue: Site) -> None:
-        episode = self._episode
-        if clue in episode.clues:
-            return
-        episode.clues.add(clue)
-        self._aim = min(self._aim, self._aims.index(self._search_near_sightings))
-        for site, chance in self.notebook.chances_given(clue).items():
-            gain = chance - episode.chances.get(site, 0)
-            if gain > 0:
-                episode.chances[site] = chance
-            if gain > STRONG_CLUE and not site.label & episode.held:
-                self._plan_again()
-
-    def _look_for_cues(self) -> None:
-        episode, notebook = self._episode, self.notebook
-        for site, chance in notebook.chances_of_no_cue(episode.cell).items():
-            if site.label & episode.held:
-                continue
-            if episode.labels & notebook.cues[site.label]:
-                episode.discounts[site] = 1  # so it was missed before
-                continue
-            episode.discounts[site] = episode.discounts.get(site, 1) * chance
-            if episode.discounts[site] < UNLIKELY and self._route and self._route[0] == notebook.way_in[site]:
-                self._plan_again()
+            if (clue := Site(label, cell)) not in self._hunches.clues:
+                self._aim = min(self._aim, self._aims.index(self._search_near_sightings))
+                if self._hunches.note_clue(clue) & ~episode.held:
+                    self._plan_again()
 
     def _note_fresh_labels(self, move: Move, fresh: int, labels_before: int) -> None:
         """These labels hold for the first time in the episode."""
@@ -304,9 +277,9 @@ class Explorer:
         for label in each_label(notebook.steps & ~episode.held):
             if met := notebook.needs(label) & fresh:
                 for site in notebook.sites[label]:
-                    episode.tries[site] = 0
+                    self._hunches.tries[site] = 0
                     if met & notebook.landmarks:  # such as a button, before which there was nothing to see
-                        episode.discounts[site] = 1
+                        self._hunches.discounts[site] = 1
                 self._plan_again()
         if fresh & notebook.steps:
             self._fruitless[self._stage.steps] -= 1
