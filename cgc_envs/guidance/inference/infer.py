@@ -1,6 +1,6 @@
 """From a problem and logged episodes to what they say about hidden things."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -14,7 +14,7 @@ from cgc_envs.guidance.inference.estimation import estimate, readings_of
 from cgc_envs.guidance.inference.evidence import Viewpoints, check_steps, count_looks, find_viewpoints, sightings
 from cgc_envs.guidance.inference.layouts import Evidence, Mixture
 from cgc_envs.guidance.inference.posterior import Posterior
-from cgc_envs.guidance.inference.problem import Problem
+from cgc_envs.guidance.inference.problem import NOWHERE, Problem, Thing
 from cgc_envs.guidance.inference.sensor_fitting import Sensor
 from cgc_envs.guidance.inference.sensors import Sensors
 
@@ -94,13 +94,25 @@ def infer(
     unshown = [step for thing in problem.things for step in thing.steps if step not in data.names]
     if unshown and propositions is None:
         cautions.append(f"The data is too thin to show {', '.join(unshown)}, or the problem spells that otherwise.")
-    found = estimate(count_looks(data, views, shown), views)
-    posterior = Posterior(
-        problem,
-        found.mixture,
-        partial(readings_of, found.sensors, found.sample, views._replace(of_row=np.zeros(0, int))),
-    )
-    return Inference(problem, posterior, _combine(problem, found.sensors, views, cells), homes, facts, cautions)
+    mixture, fitted, sample = estimate(count_looks(data, views, shown), views)
+    posterior = Posterior(problem, mixture, partial(readings_of, fitted, sample, views))
+    sensors = _combine(problem, fitted, views, cells)
+    facts += [note for thing in problem.things for note in _findings(thing, posterior, sensors)]
+    return Inference(problem, posterior, sensors, homes, facts, cautions)
+
+
+def _findings(thing: Thing, posterior: Posterior, sensors: Sensors) -> Iterator[str]:
+    """What sets a thing apart from one that is always there and always seen."""
+    rates = sensors.rates.get(thing.name)
+    if rates and thing.seen:
+        yield (
+            f"Sightings of {thing.name}: missed on {rates['miss']:.1%} of looks from its place, and made on "
+            f"{rates['elsewhere']:.1%} of looks from elsewhere. False alarms come on {rates['false_alarm']:.1%}."
+        )
+    elif rates:
+        yield f"A step of {thing.name} happens on {1 - rates['miss']:.1%} of the chances for it in its place."
+    if absent := posterior[thing.name].get(NOWHERE):
+        yield f"In {absent:.1%} of episodes {thing.name} is in none of the places, or is missed throughout."
 
 
 def _combine(problem: Problem, sensors: list[Sensor], views: Viewpoints, cells: Array | None) -> Sensors:

@@ -18,7 +18,7 @@ IMPOSSIBLE = -1e5
 """Stands for the logarithm of 0."""
 CLEAR_GAIN = 3.0
 """The gain in log likelihood that justifies a richer model."""
-STRENGTHS = np.array([1e6, 1000, 300, 100, 30, 10, 3, 1, 0.3])
+STRENGTHS = np.array([1e6, 1000, 300, 100, 30, 10, 3, 1, 0.3, 0.1, 0.03])
 """How many looks a broader estimate may be worth, beside a narrower one's own."""
 LEANS = (0.5 * 0.7 ** np.arange(15))[::-1]
 """How far to try moving a rate. At most, half of the sightings that a log seems to catch are missed."""
@@ -155,8 +155,8 @@ def simplest_sensor(looks: Looks, views: Viewpoints) -> Sensor:
     """Where fitting starts: exact if the log allows, or else with no sightings from elsewhere if it allows that."""
     if explains(exact := even_sensor(views), looks):
         return exact
-    totals = looks.counts.sum(axis=0).reshape(-1, 3, 2).sum(axis=0)
-    repeat = 0.2 if totals[AFTER_NOTHING, 1] or totals[AFTER_SIGHTING, 0] else 0.99  # has a second look ever differed?
+    lost, kept = looks.counts.sum(axis=0).reshape(-1, 3, 2).sum(axis=0)[AFTER_SIGHTING]
+    repeat = 0.99 if kept > 10 + 1000 * lost else 0.2  # sightings that nearly always persist are mostly repeats
     missing = even_sensor(views, 0.3, repeat=repeat)
     return missing if explains(missing, looks) else even_sensor(views, 0.3, 0.02, repeat)
 
