@@ -73,7 +73,11 @@ def find_guidance(
 
 
 def _episodes(data: Episodes | PathLike, problem: Problem) -> Episodes:
-    return data if isinstance(data, Episodes) else Episodes.load(data, problem.position_columns)
+    if not isinstance(data, Episodes):
+        return Episodes.load(data, problem.position_columns)
+    if problem.position_columns and data.lines is not None and data.positions is None and not data.observations:
+        return Episodes.load(data.source, problem.position_columns)  # it was read without knowing of these columns
+    return data
 
 
 def _problem_for(env: Any) -> Problem:

@@ -70,7 +70,7 @@ def _number_episodes(table: Table) -> tuple[Table, Array]:
         raise _missing(table, "episode")
     names = table.parse(column, lambda text: unicodedata.normalize("NFKC", text).strip())
     codes = table.columns[column].codes
-    for row in np.flatnonzero(np.array([not name for name in names])[codes]):
+    for row in np.flatnonzero(np.array([not name for name in names])[codes]).tolist():
         if any(texts[cells[row]].strip() for texts, cells in table.columns.values()):
             raise table.error(row, "this row names no episode")
     numbers: Numbering[str] = Numbering()

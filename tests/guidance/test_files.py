@@ -218,3 +218,10 @@ def test_data_survives_its_file(tmp_path, name):
         (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:500])
         with pytest.raises(InputError, match="damaged"):
             Episodes.load(tmp_path / name)
+
+
+def test_columns_that_the_problem_names_are_read_even_from_a_log_that_was_loaded_first(write):
+    rows = "".join(f"{e},shift_starts,0,0\n{e},east,0,1\n{e},north sees_pallet got_pallet,1,1\n" for e in range(5))
+    problem, log = write("p.toml", 'position = ["x", "y"]' + PROBLEM), write("log.csv", "episode,labels,x,y\n" + rows)
+    for data in (log, Episodes.load(log)):
+        assert find_guidance(problem, data).positions.cells.tolist() == [[0, 0], [0, 1], [1, 1]]

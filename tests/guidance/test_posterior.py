@@ -1,5 +1,6 @@
 import itertools
 import json
+import re
 import runpy
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +15,7 @@ from cgc_envs import Episodes, InputError, Problem, find_guidance
 from cgc_envs.arrays import distinct_rows
 from cgc_envs.guidance.inference.infer import Inference, infer
 from cgc_envs.guidance.inference.posterior import Posterior
+from cgc_envs.guidance.report import describe, summarise
 
 ROOT = Path(__file__).parents[2]
 study = SimpleNamespace(**runpy.run_path(str(ROOT / "scripts/experiments/coverage.py")))
@@ -271,3 +273,13 @@ def test_intervals_cover_the_truth(name, widest):
     results = study.study(study.CASES[name], range(10))
     held, width = np.concatenate(list(results.values())).mean(axis=0)
     assert held >= 0.95 and width < widest and results["route", 0][:, 0].mean() >= 0.9
+
+
+def test_the_report_tells_of_sensors_and_absence():
+    case = study.Case(study.ABSENT, 3, 6, miss=0.2)
+    summary = summarise(find_guidance(study.problem_of(case), study.simulate(case, 0)))
+    assert json.loads(json.dumps(summary))["sensors"]["things"]["t0"]["miss"] == pytest.approx(0.2, abs=0.07)
+    text = describe(summary)
+    assert (
+        re.search(r"t0 .* nowhere 0\.[23]", text) and "Sightings of t0: missed on" in text and "no missed" not in text
+    )

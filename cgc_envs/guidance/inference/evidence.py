@@ -152,7 +152,7 @@ def check_steps(problem: Problem, data: Episodes, views: Viewpoints, shown: list
     for thing, sighted in zip(problem.things, shown):
         rows = np.flatnonzero(sighted.steps)
         episodes, places = data.episode_of[rows], views.same_place[views.of_row[rows]]
-        outside = ~places.any(axis=1)
+        outside = places.sum(axis=1) == 0
         moved = (np.diff(episodes, prepend=-1) == 0) & ~(places & np.roll(places, 1, axis=0)).any(axis=1)
         stray = np.flatnonzero(outside | moved)
         count = len(np.unique(episodes[stray]))

@@ -17,7 +17,7 @@ Event = dict[int, int]
 
 def chance_of(event: Event, mixture: Mixture) -> float:
     """The probability of an event."""
-    return float(mixture.weights @ mixture.tables[:, list(event), list(event.values())].prod(axis=1))
+    return min(1.0, float(mixture.weights @ mixture.tables[:, list(event), list(event.values())].prod(axis=1)))
 
 
 class Uncertainty:
@@ -69,11 +69,10 @@ class Uncertainty:
         for thing, place in event.items():
             within = within * np.outer(likelihoods[thing, :, place], tables[:, thing, place]) / chances[thing]
         belief, estimate = within.sum(axis=1).clip(0, 1), np.clip(chance_of(event, self.fitted), 1e-100, 1 - 1e-12)
-        ratios, pattern = np.unique(
-            np.log(belief / estimate * (1 - estimate) + 1e-9).round(2) - np.log(1 - belief + 1e-9).round(2),
-            return_inverse=True,
-        )
-        scores = np.log(np.outer(GRID, np.exp(ratios)) + (1 - GRID[:, None])) @ np.bincount(pattern, counts)
+        # How much likelier each episode is with the event than without, rounded so that few values remain.
+        log_ratios = np.log(belief / estimate + 1e-9) - np.log((1 - belief) / (1 - estimate) + 1e-9)
+        log_ratios, pattern = np.unique(log_ratios.round(2), return_inverse=True)
+        scores = np.log(np.outer(GRID, np.exp(log_ratios)) + (1 - GRID[:, None])) @ np.bincount(pattern, counts)
         # The best of many near-equal events looks better than it is. At most 1 / p events have probability p.
         rivals = np.minimum(1 / GRID.clip(1e-9), float(tables.shape[2]) ** len(event))
         tails = np.where(GRID[scores.argmax()] > GRID, TAIL / rivals, TAIL)

@@ -14,7 +14,6 @@ from cgc_envs.guidance.inference.layouts import Mixture as Mixture
 from cgc_envs.guidance.inference.problem import NOWHERE, Problem
 
 MAX_COMPACT_CLASSES = 128
-Knowledge = tuple[int, ...]
 
 
 class Posterior(Mapping[str, dict[str, float]]):
@@ -119,24 +118,6 @@ class Posterior(Mapping[str, dict[str, float]]):
     @cached_property
     def _uncertainty(self) -> Uncertainty:
         return Uncertainty(self.mixture, self.readings)
-
-    @cached_property
-    def ignorance(self) -> Knowledge:
-        return ((1 << len(self.places)) - 1,) * len(self.things)
-
-    def _unpack(self, knowledge: Knowledge) -> Array:
-        return (np.array(knowledge)[:, None] >> np.arange(len(self.places) + 1)) & 1
-
-    def mass(self, knowledge: Knowledge) -> float:
-        weights, tables = self.mixture
-        return float(weights @ np.einsum("ktp,tp->kt", tables, self._unpack(knowledge)).prod(axis=1))
-
-    def knowing(self, knowledge: Knowledge) -> Array:
-        return self.given(self._unpack(knowledge))[:, :-1]
-
-    def sample(self, rng: np.random.Generator, size: int) -> Array:
-        tables = self.mixture.tables[rng.choice(len(self.mixture.weights), size, p=self.mixture.weights)]
-        return np.asarray((tables.cumsum(axis=2)[..., :-2] < rng.random((size, len(self.things), 1))).sum(axis=2))
 
     def _event(self, layout: Mapping[str, str]) -> Event:
         columns = [*self.places, NOWHERE]
