@@ -1,6 +1,5 @@
 """A world as a PettingZoo parallel environment."""
 
-from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
@@ -49,11 +48,16 @@ class WorldParallelEnv(WorldBase, ParallelEnv[str, Any, Any]):
         self.simulator = Simulator(self.tables)
         # An agent's state in the tables is the shared offset plus its cell.
         self._offset, self._cells, self._elapsed = 0, [0] * n_agents, 0
+        self.np_random = np.random.default_rng()
 
-    @cached_property
-    def stream(self) -> Stream:
-        """The random numbers of resets and moves."""
-        return Stream(first_counter(np.random.default_rng()))
+    @property
+    def np_random(self) -> np.random.Generator:
+        """The generator from which the `stream` of resets and moves starts."""
+        return self._np_random
+
+    @np_random.setter
+    def np_random(self, generator: np.random.Generator) -> None:
+        self._np_random, self.stream = generator, Stream(first_counter(generator))
 
     def observation_space(self, agent: str) -> spaces.Space[Any]:
         return self.observation_spaces[agent]
@@ -63,7 +67,7 @@ class WorldParallelEnv(WorldBase, ParallelEnv[str, Any, Any]):
 
     def reset(self, seed: int | None = None, options: Info | None = None) -> tuple[ByAgent, ByAgent]:
         if seed is not None:
-            self.stream = Stream(first_counter(np.random.default_rng(check_count("seed", seed, low=0))))
+            self.np_random = np.random.default_rng(check_count("seed", seed, low=0))
         state = self.simulator.draw_start(self.stream.draw(), self._chosen_start(options))
         cell = state % len(self.tables.cells)
         self.agents = list(self.possible_agents)

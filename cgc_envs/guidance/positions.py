@@ -68,7 +68,7 @@ class Positions:
             tops = self.cells.max(axis=0) * self.cell_size
             fits = max(self.columns) < part.high.size and (part.high.ravel()[self.columns] >= tops).all()
             part = part if fits and not (self.is_whole and len(part.shape) > 1) else None
-        if part is None:
+        if part is None or (part.shape is not None and max(self.columns) >= math.prod(part.shape)):
             raise InputError(f"the guide cannot find its positions in {space}: {CHANGED}")
 
     def reads_world_of(self, env: Any) -> bool:

@@ -8,10 +8,10 @@
 | `machine_state`          | a machine wrapper        | yes   | an index into `machine.states`                        |
 | `previous_machine_state` | a machine wrapper        | no    | the same, before the step                             |
 | `previous_labels`        | a machine wrapper        | no    | the labels of the step or reset before                |
-| `observation_size`       | a machine wrapper        | no    | entries in its own observation, or 0 for a Dict       |
 | `machine_labels`         | `RewardMachineTask`      | no    | the labels, as a mask over the machine's propositions |
 | `world_ended`            | `RewardMachineTask`      | no    | whether the environment beneath terminated            |
 | `machine_rewards`        | `RewardMachineTask`      | no    | what each reward function would pay, if there are any |
+| `observation_size`       | `RewardMachineTask`      | no    | entries in its own observation, or 0 for a Dict       |
 | `hides_state`            | `RewardMachineTask`      | no    | whether the environment says that it hides some state |
 | `task_reward`            | `GuidedShaping`          | no    | the reward before shaping, as a float                 |
 | `cell`                   | `GuidedShaping`          | yes   | the guide's number for the agent's position           |

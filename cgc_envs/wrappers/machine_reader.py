@@ -43,11 +43,12 @@ class MachineReader:
         self.machine, self.pays = check_machine(machine), pays
         self.table = MachineTable(machine, propositions_of(env))
         check_no_labels_are_skipped(env)
-        self.constants: Info = {keys.OBSERVATION_SIZE: observation_size}
-        """What a step tells a replay buffer, which sees nothing of the environment but `info`."""
+        self.constants: Info = {}
+        """What a task tells a replay buffer, which sees nothing of the environment but `info`."""
         if pays:
             check_machine_may_pay(env)
-            self.constants[keys.HIDES_STATE] = bool(find_attribute(env, "hides_state"))
+            hides_state = bool(find_attribute(env, "hides_state"))
+            self.constants = {keys.OBSERVATION_SIZE: observation_size, keys.HIDES_STATE: hides_state}
         self.calls_functions = pays and bool(machine.reward_functions)
         self.own_labels = Memo(self._own_labels)
         """From the environment's mask to the machine's."""

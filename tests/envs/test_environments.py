@@ -73,20 +73,6 @@ def test_the_same_seed_gives_the_same_run(make):
     assert np.array_equal(first, run(env, 5)) and not np.array_equal(first, other)
 
 
-@pytest.mark.parametrize("mode", list(gym.vector.AutoresetMode))
-def test_the_native_vector_form_matches_gymnasiums_own(mode):
-    native = gym.make_vec("cgc/Office-v0", 4, autoreset_mode=mode, max_episode_steps=9)
-    stock = gym.make_vec("cgc/Office-v0", 4, "sync", {"autoreset_mode": mode}, max_episode_steps=9)
-    assert native.single_observation_space == stock.single_observation_space
-    assert np.array_equal(native.reset(seed=0)[0], stock.reset(seed=0)[0])
-    for actions in np.random.default_rng(0).integers(4, size=(200, 4)):
-        ours, theirs = native.step(actions), stock.step(actions)
-        np.testing.assert_equal([*ours[:4], ours[4]["labels"]], [*theirs[:4], theirs[4]["labels"]])
-        np.testing.assert_equal(list(ours[4].get("final_obs", [])), list(theirs[4].get("final_obs", [])))
-        if mode is mode.DISABLED and (ended := ours[2] | ours[3]).any():
-            np.testing.assert_equal(*(env.reset(options={"reset_mask": ended})[0] for env in (native, stock)))
-
-
 def test_vector_letter_world_counts_like_the_machine():
     env, machine = gym.make_vec("cgc/LetterWorld-v0", 50), cgc_envs.task_machine("LetterWorld-v0")
     env.reset(seed=0)

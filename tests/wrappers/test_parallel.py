@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 from mpe2 import simple_spread_v4
 from pettingzoo.test import parallel_api_test
+from pettingzoo.test.example_envs import generated_agents_parallel_v0
+from pettingzoo.utils.wrappers import BaseParallelWrapper
 
 import cgc_envs
-from cgc_envs.wrappers import GuidedShaping, Labels, RewardMachineObservation, RewardMachineTask
+from cgc_envs.wrappers import GuidedShaping, Labels, NoisyLabels, RewardMachineObservation, RewardMachineTask
 
 MACHINE = cgc_envs.RewardMachine.from_text(
     "initial a\naccepting z\na -> b : left; reward 0.5\nb -> z : right; reward 1"
@@ -63,3 +65,35 @@ def test_each_agents_potential_shaping_telescopes(taxi_data, from_data):
         totals.append(total)
     assert (totals[0] < 0).all()
     np.testing.assert_allclose(totals, [totals[0]] * 5)
+
+
+def test_keys_that_are_not_agents_pass_through_and_the_spaces_are_current():
+    class Common(BaseParallelWrapper):
+        def reset(self, seed=None, options=None):
+            obs, infos = self.env.reset(seed=seed, options=options)
+            return obs | {"common": 7}, infos
+
+        def step(self, actions):
+            obs, *rest = self.env.step(actions)
+            return obs | {"common": 8}, *rest
+
+    taxi = cgc_envs.parallel_env("cgc/TaxiAirports-v0")
+    env = RewardMachineTask(NoisyLabels(Common(taxi), 0.1), cgc_envs.task_machine("cgc/TaxiAirports-v0"))
+    assert env.reset()[0]["common"] == 7
+    obs, rewards, *_ = env.step({"agent_0": 0, "agent_1": 1})
+    assert obs["common"] == 8 and rewards.keys() == {"agent_0", "agent_1"}
+    assert obs["agent_0"] in env.observation_spaces["agent_0"] != taxi.observation_spaces["agent_0"]
+
+
+def test_agents_that_come_and_go():
+    machine = cgc_envs.RewardMachine.from_text("initial a\na -> b : new\nb -> a : new")
+    env = Labels(generated_agents_parallel_v0.parallel_env(), lambda obs, *_: {"new": obs is None}, ["new"])
+    env = RewardMachineObservation(env, machine)
+    met = set(env.reset(seed=0)[0])
+    at_first = len(met)
+    for _ in range(60):
+        obs, *_, infos = env.step(dict.fromkeys(env.agents, 0))
+        for agent, seen in obs.items():
+            assert infos[agent]["labels"] == (agent not in met) and seen.shape == env.observation_space(agent).shape
+        met |= set(obs)
+    assert len(met) > at_first

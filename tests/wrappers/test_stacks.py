@@ -36,7 +36,10 @@ VIEWS = {
         spaces.Dict(observation=spaces.Box(0, 2, (4,)), other=spaces.Discrete(3)),
         lambda obs: {"observation": obs.astype(np.float32), "other": obs[0]},
     ),
-    "image": (spaces.Box(0, 255, (4, 4, 3), np.uint8), lambda obs: np.tile(obs[:, None, None] * 99, (1, 4, 3)).astype("u1")),
+    "image": (
+        spaces.Box(0, 255, (4, 4, 3), np.uint8),
+        lambda obs: np.tile(obs[:, None, None] * 99, (1, 4, 3)).astype("u1"),
+    ),
 }
 
 
@@ -81,7 +84,9 @@ def guides():
     """By view. With images the position is in `info`, and otherwise in the observation."""
     plain, image = gym.make(TAXI), Recorded("image")
     by_info = cgc_envs.find_guidance(image, cgc_envs.collect(image, 150, seed=0))
-    return dict.fromkeys(VIEWS, cgc_envs.find_guidance(plain, cgc_envs.collect(plain, 150, seed=0))) | {"image": by_info}
+    return dict.fromkeys(VIEWS, cgc_envs.find_guidance(plain, cgc_envs.collect(plain, 150, seed=0))) | {
+        "image": by_info
+    }
 
 
 def at_an_airport(obs, action, next_obs, info):
@@ -151,7 +156,9 @@ class Oracle(gym.Wrapper):
             if self.name == "SubgoalObservation":
                 obs = self.joined(obs, self.follower.feature(states[-1]))
             elif len(record) > 1:
-                reward = float(reward) + self.shaping.added(*states[-2:], masks[-1], *cells[-2:], terminated, reward > 0)
+                reward = float(reward) + self.shaping.added(
+                    *states[-2:], masks[-1], *cells[-2:], terminated, reward > 0
+                )
         return obs, reward, terminated, truncated, info
 
 
@@ -221,7 +228,14 @@ REFUSED_BENEATH = {
     **dict.fromkeys(["Monitor", "RecordEpisodeStatistics"], (TASK, "would miss the machine's rewards")),
     "DelayObservation": (GUIDED, "old positions"),
     **dict.fromkeys(
-        ["DiscretizeObservation", "FlattenObservation", "FrameStackObservation", "NormalizeObservation", "RescaleObservation", "ReshapeObservation"],
+        [
+            "DiscretizeObservation",
+            "FlattenObservation",
+            "FrameStackObservation",
+            "NormalizeObservation",
+            "RescaleObservation",
+            "ReshapeObservation",
+        ],
         (GUIDED, "position"),
     ),
 }
@@ -262,7 +276,9 @@ def run_single(env):
     rows, resets_itself = [env.reset(seed=0)[0]], any(isinstance(each, single.Autoreset) for each in layers(env))
     for _ in range(45):
         obs, reward, terminated, truncated, info = env.step(env.action_space.sample())
-        rows.append((obs, round(float(reward), 9), terminated, truncated, info["labels"], info.get("episode", {}).get("r")))
+        rows.append(
+            (obs, round(float(reward), 9), terminated, truncated, info["labels"], info.get("episode", {}).get("r"))
+        )
         if (terminated or truncated) and not resets_itself:
             rows.append(env.reset()[0])
     return rows

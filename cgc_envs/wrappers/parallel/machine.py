@@ -62,7 +62,7 @@ class RewardMachineObservation(TeamWrapper):
                 self._state, self._ground.get(agent), actions.get(agent), step.obs[agent], ended, info
             )
             info |= move.entries
-            info[PREVIOUS_LABELS], info[OBSERVATION_SIZE] = self._labels.get(agent, 0), self._encodings[agent].size
+            info[PREVIOUS_LABELS] = self._labels.get(agent, 0)
             self._state = move.state
             moves.append(move)
         for key in (MACHINE_STATE, IS_SUCCESS):  # all are told how the joint step ended
@@ -101,3 +101,4 @@ class RewardMachineTask(RewardMachineObservation):
             step.rewards[agent], step.terminated[agent] = reward, move.terminated or machine_ended
             info = step.infos[agent]
             info[MACHINE_LABELS] = self._reader.own_labels[info[LABELS]]
+            info[OBSERVATION_SIZE] = self._encodings[agent].size
