@@ -96,8 +96,9 @@ def _step_goal(site: Site, problem: Problem, learned: Map) -> Goal | None:
     # With only labels to go by, a step that is ever seen to come after arriving takes some time in its place.
     share = 1 - STRAY_SHARE if learned.landmarks else STRAY_SHARE
     on_arrival = counts[:, 0].sum() > share * counts.sum() or (learned.is_coarse and not learned.landmarks)
-    usual = counts.sum(axis=1) if learned.is_coarse else counts[:, int(not on_arrival)]
-    return Goal(site, Way.ARRIVE if on_arrival else Way.ACT, _cells(usual > STRAY_SHARE * usual.max()))
+    ways_in = [0, 1] if learned.is_coarse else [0 if on_arrival else 1]
+    rates = counts[:, ways_in].sum(axis=1) / np.maximum(learned.counts_of([])[:, ways_in].sum(axis=1), 1)
+    return Goal(site, Way.ARRIVE if on_arrival else Way.ACT, _cells(rates > STRAY_SHARE * rates.max()))
 
 
 def _guesses(site: Site, problem: Problem, learned: Map, shown: dict[Site, Goal]) -> Iterator[Goal]:
