@@ -39,6 +39,6 @@ def check_count(name: str, value: object, low: int = 1, high: int | None = None)
 
 
 def check_fraction(name: str, value: object) -> float:
-    if not isinstance(value, Real) or not 0 <= float(value) <= 1:
+    if not isinstance(value, Real) or isinstance(value, bool) or not 0 <= float(value) <= 1:
         raise InputError(f"{name} must be a number from 0 to 1, not {value!r}")
     return float(value)

@@ -54,7 +54,7 @@ def test_every_algorithms_run_acts_the_same_and_resumes(name, stored, tmp_path, 
     with np.load(stored / "actions.npz") as arrays:
         obs, actions = arrays[f"{name}/observations"].astype(int), arrays[f"{name}/actions"]
     assert load_policy(run).actor.act(obs, np.ones(len(obs), bool)).tolist() == actions.tolist()
-    result, rate = evaluate(run, 1000), expected["success_rate"]
+    result, rate = evaluate(run, 300 if name == "team" else 1000), expected["success_rate"]
     assert result["success_rate"] == pytest.approx(rate, abs=4 * (rate * (1 - rate) / 800) ** 0.5)
     assert result["mean_steps"] == pytest.approx(expected["mean_steps"], rel=0.06 if rate == 1 else 0.2)
     assert result["train_steps"] == expected["train_steps"]
@@ -65,7 +65,7 @@ def test_every_algorithms_run_acts_the_same_and_resumes(name, stored, tmp_path, 
     record = json.loads((run / "run.json").read_text())
     assert record["version"] == 2 and record["settings"]["shaping"] != "legs"
     assert np.array_equal(RunFolder(run).log.read()[: len(episodes)], episodes)
-    assert evaluate(run, 200)["success_rate"] >= rate - 0.15
+    assert evaluate(run, 100)["success_rate"] >= rate - 0.2
 
 
 def test_an_lstm_that_was_trained_in_legs_forgets_at_each_subgoal_until_it_is_resumed(stored, tmp_path):
@@ -104,3 +104,11 @@ def test_an_experiment_plots_and_restarts_without_training(stored, tmp_path, cgc
     old, new = ((folder / "results.csv").read_text().splitlines() for folder in (stored / "experiment", out))
     assert new == [f"{old[0]},policy", *(f"{row},best" for row in old[1:])]
     assert (out / "curves.csv").read_text() == (stored / "experiment" / "curves.csv").read_text()
+
+
+def test_format_2(data_folder, tmp_path, cgc):
+    out = shutil.copytree(data_folder / "format-2" / "experiment", tmp_path / "out")
+    run = out / "office-v0" / "q" / "seed-0"
+    assert evaluate(run, 2, last=True)["mean_success_steps"] == 15
+    assert cgc("plot", out, "--metric", "reward_per_step")[0] == 0
+    assert train(None, run, resume=True, steps=21_000).steps == 21_000

@@ -99,8 +99,8 @@ def _train_and_score(job: Job, scratch: Path) -> Path:
         return copies.get(value, value) if isinstance(value, str) else value
 
     def train_here(settings: Settings, folder: Path, **changes: Any) -> None:
-        env_args = {name: local(value) for name, value in settings.env_args.items()}
-        train(out=folder, **dict(settings) | {"env_args": env_args} | changes)
+        changes["env_args"] = {name: local(value) for name, value in settings.env_args.items()}
+        train(out=folder, **dict(settings) | changes)
 
     data, run = local(job.data), scratch / "run"
     if isinstance(logger := job.data, Logger):

@@ -60,14 +60,14 @@ def on_joblib(jobs: list[Job], n_jobs: int) -> Iterator[Outcome]:
 def on_dask(jobs: list[Job], address: str) -> Iterator[Outcome]:
     """Dask itself sends a dead worker's jobs again."""
     try:
-        from distributed import Client, as_completed
+        from distributed import Client, as_completed, comm
     except ImportError:
         raise InputError("--scheduler needs Dask: install the `dask` extra") from None
     try:
-        client = Client(address, set_as_default=False)
+        comm.get_address_host(address)
     except ValueError as error:
         raise InputError(f"{address!r} is not the address of a Dask scheduler: {error}") from None
-    with client:
+    with Client(address, set_as_default=False) as client:
         futures = {client.submit(do_job, job, pure=False): job for job in jobs}
         for future in as_completed(list(futures), loop=client.loop):
             job = futures.pop(future)

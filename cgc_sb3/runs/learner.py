@@ -30,7 +30,7 @@ class Learner(ABC):
         def changed(self, changes: dict[str, Any]) -> Self:
             """These with some changed. A new learning rate keeps the shape of the decay."""
             changed = self.parse(self.model_dump() | changes, "hyperparameters")
-            if "final_learning_rate" not in map(str.lower, changes):
+            if "final_learning_rate" not in changes:
                 final = self.final_learning_rate * (changed.learning_rate / self.learning_rate)
                 return changed.model_copy(update={"final_learning_rate": final})
             return changed

@@ -40,9 +40,9 @@ def run_training(folder: RunFolder, learner: Learner, checkpoint: Checkpoint, pr
         return time.monotonic() + max(CHECKPOINT_SECONDS, 30 * (time.monotonic() - began))
 
     folder.rewind_log(checkpoint)
-    # A longer budget is stored at once, so that it outlives a kill.
-    save_at = save() if learner.settings != folder.settings() and learner.steps else 0.0
-    save_at = max(save_at, time.monotonic() + CHECKPOINT_SECONDS)
+    if learner.steps and learner.settings.steps > folder.record.settings.steps:
+        save()  # so that the longer budget outlives a kill
+    save_at = time.monotonic() + CHECKPOINT_SECONDS
     bar = tqdm(desc="Training", total=stops[-1], initial=learner.steps, unit_scale=True, disable=not progress_bar)
     with bar, _tensorboard(folder.path) as board:
         for stop in stops:

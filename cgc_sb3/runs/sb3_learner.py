@@ -68,7 +68,8 @@ class Sb3Learner(Learner):
 
     def model_arguments(self) -> dict[str, Any]:
         """The keyword arguments of `model_class`."""
-        return self.values.model_dump(exclude=set(self.own_hyperparameters)) | {
+        arguments: dict[str, Any] = self.values.model_dump(exclude=set(self.own_hyperparameters))
+        return arguments | {
             "learning_rate": lambda _: self.learning_rate,
             "policy_kwargs": {"net_arch": self.values.net_arch},
         }

@@ -28,6 +28,14 @@ def one_of(kind: str, names: tuple[str, ...]) -> BeforeValidator:
     return BeforeValidator(check)
 
 
+def lower_keys(table: dict[Any, Any]) -> dict[str, Any]:
+    """Keys may be typed in any letter case."""
+    lowered = {str(key).lower(): value for key, value in table.items()}
+    if len(lowered) < len(table):
+        raise InputError("a key is given twice, in different letter case")
+    return lowered
+
+
 ONE_OR_MORE = BeforeValidator(lambda value: list(value) if isinstance(value, list | tuple | np.ndarray) else [value])
 """An annotation for a list, in whose place a lone entry may stand."""
 Count = Annotated[int, whole_number(1, 10**12)]
@@ -47,9 +55,7 @@ class Schema(BaseModel):
     def _check_keys(cls, table: Any) -> Any:
         if not isinstance(table, dict):
             raise InputError(f"expected a table, not {table!r:.80}")
-        lowered = {str(key).lower(): value for key, value in table.items()}
-        if len(lowered) < len(table):
-            raise InputError("a key is given twice, in different letter case")
+        lowered = lower_keys(table)
         for key in lowered:
             check_choice("key", key, cls.model_fields)
         return lowered

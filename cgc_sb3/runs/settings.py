@@ -12,7 +12,7 @@ from cgc_envs.errors import InputError, check_count
 from cgc_envs.machines.machine import RewardMachine
 from cgc_sb3.runs import defaults
 from cgc_sb3.runs.algorithms import learner_class
-from cgc_sb3.runs.schema import Count, Schema, Seed, one_of, whole_number
+from cgc_sb3.runs.schema import Count, Schema, Seed, lower_keys, one_of, whole_number
 
 PURPOSES = ("data", "training", "validation", "evaluation")
 
@@ -54,7 +54,7 @@ class Options(Schema):
     counterfactual: bool | None = None
     agents: TeamSize | None = None
     env_args: EnvArgs = {}
-    hyperparameters: dict[str, Any] = {}
+    hyperparameters: Annotated[dict[str, Any], AfterValidator(lower_keys)] = {}
 
 
 class Settings(Schema):

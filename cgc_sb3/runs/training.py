@@ -6,7 +6,7 @@ import gymnasium as gym
 
 import cgc_envs
 from cgc_envs.data.episodes import Episodes
-from cgc_envs.envs.registry import full_id
+from cgc_envs.envs.registry import full_id, world_of
 from cgc_envs.errors import InputError
 from cgc_envs.files import PathLike
 from cgc_envs.guidance.guide import Guide, MachineGuide
@@ -57,9 +57,9 @@ def train(
     :param progress_bar: Show one on standard error.
     :return: The final checkpoint.
     """
-    given = {"algo": algo, "steps": steps, "guide": guide, "shaping": shaping, "counterfactual": counterfactual}
-    given |= {"agents": agents}
-    options = Options.parse(given | {"env_args": env_args or {}, "hyperparameters": hyperparameters or {}})
+    choices = {"algo": algo, "guide": guide, "shaping": shaping, "counterfactual": counterfactual, "agents": agents}
+    tables = {"env_args": env_args or {}, "hyperparameters": hyperparameters or {}}
+    options = Options.parse({"steps": steps, **choices, **tables})
     folder = RunFolder(out)
     if resume and folder.is_created:
         with locked(folder.path):
@@ -82,14 +82,17 @@ def train(
     with locked(folder.path):
         check_free()  # another process may have got there meanwhile
         folder.create(settings, found, data)
-        del data
+        del data  # it may be large
         return run_training(folder, learner, Checkpoint(), progress_bar)
 
 
 def _given_data(settings: Settings, data: Episodes | PathLike | None) -> Episodes | None:
     if data is not None and not settings.needs_data:
         raise InputError(f"--data is for --guide linear and branching, not for --guide {settings.guide}")
-    return data if data is None or isinstance(data, Episodes) else Episodes.load(data)
+    if data is None or isinstance(data, Episodes):
+        return data
+    problem = world_of(settings.env, **settings.env_args)[0].problem()
+    return Episodes.load(data) if problem is None else Episodes.load(data, problem.position_columns)
 
 
 def _find_guide(settings: Settings, data: Episodes | None) -> tuple[Guide | None, Episodes | None]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import cgc_envs
 from cgc_envs.arrays import Array
-from cgc_envs.envs.registry import make
+from cgc_envs.envs.registry import make, world_of
 from cgc_envs.errors import InputError, check_count
 from cgc_envs.files import PathLike
 from cgc_envs.lookup import find_attribute
@@ -37,6 +37,7 @@ def episode_frames(
 
 
 def open_window(title: str, advice: str) -> Any:
+    """A window on a real screen. `advice` ends the message if there is none."""
     from cgc_envs.render.window import Window  # loads pygame
 
     window = Window(title, FRAMES_PER_SECOND)
@@ -47,6 +48,7 @@ def open_window(title: str, advice: str) -> Any:
 
 
 def show(frames: Iterator[Array], title: str) -> None:
+    """Play the frames in a window."""
     first = next(frames)
     with closing(open_window(title, ": write a file with --video episode.gif")) as window:
         window.show(first)
@@ -57,6 +59,8 @@ def show(frames: Iterator[Array], title: str) -> None:
 
 
 def play_by_hand(env_id: str, env_args: dict[str, Any], seed: int | None, report: Callable[[str], object]) -> None:
+    """Play with the arrow keys until the window is closed. `report` gets a line on each episode."""
+    world_of(env_id, **env_args)  # it refuses what is not the world's, such as a second render mode
     env = make(env_id, render_mode="rgb_array", **env_args)
     find_attribute(env, "displays")[0].reveals = False
     with closing(open_window(f"{env_id}: arrow keys to move, Esc to leave", "")) as window:

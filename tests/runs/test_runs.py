@@ -31,6 +31,8 @@ NO_SENSE = {
     ("LetterWorld", "dqrm"): "counters",
     ("LetterWorld", "lrm-dqrm"): "nothing to learn",
     ("Office", "lrm-dqrm"): "nothing to learn",
+    ("Warehouse", "dqrm"): "no finite machine",
+    ("Warehouse", "q"): "no finite machine",
     ("Craft", "lrm-dqrm"): "nothing to learn",
 }
 
