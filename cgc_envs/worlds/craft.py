@@ -2,15 +2,15 @@
 
 import itertools
 import random
-from collections.abc import Iterable, Iterator
 from string import ascii_lowercase
 
 from cgc_envs.errors import InputError, at_line, check_count
 from cgc_envs.files import MEGABYTE, PathLike, read_text
 from cgc_envs.machines.builder import MachineBuilder
 from cgc_envs.machines.machine import RewardMachine
-from cgc_envs.tabular.grid import Cell, Grid
-from cgc_envs.tabular.world import Observation, Outcome, Sprite, World
+from cgc_envs.tabular.grid import Grid
+from cgc_envs.tabular.world import Sprite
+from cgc_envs.worlds.labelled_floor import LabelledFloor
 
 WALL, START, FLOOR = "X", "A", " "
 SIZE = 41
@@ -31,7 +31,7 @@ TASKS = {
 }
 
 
-class Craft(World[None]):
+class Craft(LabelledFloor):
     """Gather materials and take them to workshops, in the order that a recipe asks for.
 
     Actions: up, right, down, left.
@@ -44,9 +44,6 @@ class Craft(World[None]):
     :param slip: the chance that another action happens.
     """
 
-    hides_state = False
-    pays_by_machine = True
-
     def __init__(self, map_seed: int | None = None, map: PathLike | None = None, slip: float = 0.0) -> None:
         if map is not None and map_seed is not None:
             raise InputError("give either map or map_seed, not both")
@@ -56,32 +53,16 @@ class Craft(World[None]):
         tiles = {(row, column): tile for row, line in enumerate(rows) for column, tile in enumerate(line)}
         self.grid = Grid((len(rows), len(rows[0])), {cell: "floor" for cell in tiles if tiles[cell] != WALL})
         self.start = next(cell for cell in tiles if tiles[cell] == START)
-        self.letters = {cell: tiles[cell] for cell in self.grid.reachable(self.start) if tiles[cell].islower()}
+        self.labels = {cell: tiles[cell] for cell in self.grid.reachable(self.start) if tiles[cell].islower()}
         # Only letters within reach are labels, so a task that needs another is refused.
-        self.propositions = sorted(set(self.letters.values()))
+        self.propositions = sorted(set(self.labels.values()))
         self.observation_sizes = self.grid.shape
-
-    def initial(self) -> dict[None, float]:
-        return {None: 1.0}
-
-    def move(self, cell: Cell, shared: None, action: int) -> Iterator[Outcome[None]]:
-        yield 1.0, self.grid.neighbours[cell][action], None, 0.0, False
-
-    def observe(self, cell: Cell, shared: None) -> Observation:
-        return cell
-
-    def label(self, before: Observation | None, after: Observation) -> Iterator[str]:
-        if letter := self.letters.get((after[0], after[1])):
-            yield letter
 
     def tasks(self) -> dict[str, RewardMachine]:
         return {name: _recipe(name, chains) for name, chains in TASKS.items()}
 
     def sprites(self, shared: None) -> list[Sprite]:
-        return [Sprite(cell, "craft", letter) for cell, letter in sorted(self.letters.items())]
-
-    def landmarks(self) -> Iterable[Cell]:
-        return ()  # a letter is a label, and changes nothing in the world
+        return [Sprite(cell, "craft", letter) for cell, letter in sorted(self.labels.items())]
 
 
 def _recipe(name: str, chains: tuple[str, ...]) -> RewardMachine:

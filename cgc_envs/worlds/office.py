@@ -1,11 +1,10 @@
 """Office, from Toro Icarte et al.'s work on reward machines."""
 
-from collections.abc import Iterator
-
 from cgc_envs.machines.builder import MachineBuilder
 from cgc_envs.machines.machine import RewardMachine
-from cgc_envs.tabular.grid import Cell, Grid
-from cgc_envs.tabular.world import Observation, Outcome, Sprite, World
+from cgc_envs.tabular.grid import Grid
+from cgc_envs.tabular.world import Sprite
+from cgc_envs.worlds.labelled_floor import LabelledFloor
 
 THINGS = {
     (7, 1): "a",
@@ -31,7 +30,7 @@ TASKS = {
 }
 
 
-class Office(World[None]):
+class Office(LabelledFloor):
     """Run errands in an office without stepping on a plant.
 
     Actions: up, right, down, left.
@@ -46,23 +45,10 @@ class Office(World[None]):
     start = (7, 2)
     propositions = ("a", "b", "c", "d", "mail", "coffee", "office", "plant")
     observation_sizes = (9, 12)
-    hides_state = False
-    pays_by_machine = True
+    labels = THINGS
 
     def __init__(self, slip: float = 0.0) -> None:
         self.slip = slip
-
-    def initial(self) -> dict[None, float]:
-        return {None: 1.0}
-
-    def move(self, cell: Cell, shared: None, action: int) -> Iterator[Outcome[None]]:
-        yield 1.0, self.grid.neighbours[cell][action], None, 0.0, False
-
-    def observe(self, cell: Cell, shared: None) -> Observation:
-        return cell
-
-    def label(self, before: Observation | None, after: Observation) -> list[str]:
-        return [name for cell, name in THINGS.items() if cell == after]
 
     def tasks(self) -> dict[str, RewardMachine]:
         return {name: _errand([move.split() for move in moves.split(",")]) for name, moves in TASKS.items()}

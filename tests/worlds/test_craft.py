@@ -42,8 +42,8 @@ def test_a_task_means_what_its_formula_does(task):
 def test_the_best_route_is_the_shortest_tour(map_seed, best):
     world = Craft(map_seed)
     assert (world.grid.shape, world.start) == ((41, 41), (20, 20))
-    assert Counter(world.letters.values()) == dict.fromkeys("adf", 5) | dict.fromkeys("bcegh", 2)
-    cells = {letter: [cell for cell in world.letters if world.letters[cell] == letter] for letter in "acfbh"}
+    assert Counter(world.labels.values()) == dict.fromkeys("adf", 5) | dict.fromkeys("bcegh", 2)
+    cells = {letter: [cell for cell in world.labels if world.labels[cell] == letter] for letter in "acfbh"}
     tours = (stops for order in ("facbh", "afcbh", "acfbh") for stops in itertools.product(*map(cells.get, order)))
     legs = (itertools.pairwise([world.start, *stops]) for stops in tours)
     shortest = min(sum(abs(a[0] - b[0]) + abs(a[1] - b[1]) for a, b in tour) for tour in legs)
@@ -51,7 +51,7 @@ def test_the_best_route_is_the_shortest_tour(map_seed, best):
 
 
 def test_a_generated_map_is_in_the_format_of_files(write):
-    assert Craft(map=write("five.txt", "\n".join(generate_map(5)))).letters == Craft(map_seed=5).letters
+    assert Craft(map=write("five.txt", "\n".join(generate_map(5)))).labels == Craft(map_seed=5).labels
 
 
 @pytest.mark.parametrize("text", [SMALL, "\ufeff\n" + SMALL.replace("\n", " \r\n\r\n  ")])
