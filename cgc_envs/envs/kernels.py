@@ -1,7 +1,5 @@
 """The compiled step of the vector environment."""
 
-import numpy as np
-
 from cgc_envs.arrays import Array
 from cgc_envs.envs.streams import INCREMENT, uniform_at
 from cgc_envs.jit import compiled, inlined
@@ -34,8 +32,9 @@ def reset_batch(
     start_states: Array, start_cumulative: Array, states: Array, elapsed: Array, counters: Array, mask: Array
 ) -> None:
     """Begin an episode in each of the masked rows."""
-    for row in np.flatnonzero(mask):
-        states[row], elapsed[row] = draw_start(start_states, start_cumulative, next_uniform(counters, row)), 0
+    for row in range(len(states)):
+        if mask[row]:
+            states[row], elapsed[row] = draw_start(start_states, start_cumulative, next_uniform(counters, row)), 0
 
 
 @compiled

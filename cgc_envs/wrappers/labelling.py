@@ -75,7 +75,7 @@ class Noise:
     def _by_name(self, kind: str, rates: Rates, labels: str) -> dict[str, float]:
         if not isinstance(rates, Mapping):
             rates = {labels: rates} if check_fraction(kind, rates) else {}
-        by_name = {}
+        by_name: dict[str, float] = {}
         for pattern, rate in rates.items():
             names = [name for name in self.propositions if fnmatchcase(name, str(pattern))]
             if not names:

@@ -27,14 +27,22 @@ def check_episodes_are_plain(env: Any) -> None:
             raise misplaced(layer, "turns info into a list")
 
 
-def check_no_labels_are_skipped(env: Any) -> None:
-    """A wrapper that reads labels must see every step of their source."""
+def skipper_above(env: Any, attribute: str) -> Any:
+    """The wrapper that keeps only the last `info` of several steps, if one lies above the layer with this attribute."""
+    skipper = None
     for layer in layers(env):
-        if own_attribute(layer, "propositions") is not None:
-            return
+        if own_attribute(layer, attribute) is not None:
+            return skipper
         # Both Gymnasium's and SB3's MaxAndSkip have `_skip`.
         if isinstance(layer, wrappers.RepeatAction | wrappers.AtariPreprocessing) or "_skip" in vars(layer):
-            raise misplaced(layer, "takes several steps at once and drops the labels of all but the last")
+            skipper = layer
+    return None
+
+
+def check_no_labels_are_skipped(env: Any) -> None:
+    """A wrapper that reads labels must see every step of their source."""
+    if skipper := skipper_above(env, "propositions"):
+        raise misplaced(skipper, "takes several steps at once and drops the labels of all but the last")
 
 
 def check_machine_may_pay(env: Any) -> None:

@@ -15,7 +15,7 @@ from cgc_envs.errors import InputError
 from cgc_envs.lookup import layers
 from cgc_envs.wrappers.base import kept
 from cgc_envs.wrappers.info import TASK_REWARD
-from cgc_envs.wrappers.order import check_episodes_are_plain, check_partial_resets
+from cgc_envs.wrappers.order import check_episodes_are_plain, check_partial_resets, skipper_above
 from cgc_envs.wrappers.vector.batches import infos_by_row
 
 _ABSENT = object()
@@ -35,6 +35,10 @@ class BatchVecEnv(VecEnv):
             raise InputError("BatchVecEnv needs a vector environment made with autoreset_mode='Disabled'")
         check_episodes_are_plain(env)
         check_partial_resets(env)
+        if skipper := skipper_above(env, "shaping"):
+            raise InputError(
+                f"{type(skipper).__name__} drops steps' task rewards, so returns would be wrong: use DummyVecEnv"
+            )
         self.env = env
         super().__init__(env.num_envs, env.single_observation_space, env.single_action_space)
         self.metadata = {**env.metadata, **self.metadata}

@@ -9,6 +9,7 @@ from stable_baselines3.common.envs import BitFlippingEnv
 from stable_baselines3.common.vec_env import VecMonitor, VecNormalize
 
 from cgc_envs import InputError
+from cgc_envs.wrappers import GuidedShaping
 from cgc_sb3 import make_vec_env, team_vec_env
 from cgc_sb3.vec_env import BatchVecEnv
 
@@ -81,6 +82,11 @@ def test_attributes_and_methods_are_each_environments_own(kind):
         with pytest.raises(InputError, match="one by one"):
             env.set_attr("g", 2.0, indices=[1])
     env.close()
+
+
+def test_skipped_task_rewards_are_refused(doors_guide):
+    with pytest.raises(InputError, match="RepeatAction drops steps' task rewards"):
+        batch(lambda: gym.wrappers.RepeatAction(GuidedShaping(gym.make(DOORS), doors_guide), 2))
 
 
 def test_observations_are_never_written_over():

@@ -184,11 +184,10 @@ def test_a_team_takes_a_generator_too():
 
 
 def test_learners_can_read_the_stack():
-    for env in (gym.make(OFFICE), gym.make_vec(OFFICE, 2, autoreset_mode="Disabled")):
-        shaped = GuidedShaping(env, cgc_envs.find_guidance(env), 0.9)
-        read = (
-            shaped.get_wrapper_attr if isinstance(env, gym.Env) else lambda name: BatchVecEnv(shaped).get_attr(name)[1]
-        )
+    guide = cgc_envs.find_guidance(gym.make(OFFICE))
+    single = GuidedShaping(gym.make(OFFICE), guide, 0.9)
+    batch = BatchVecEnv(GuidedShaping(gym.make_vec(OFFICE, 2, autoreset_mode="Disabled"), guide, 0.9))
+    for read in (single.get_wrapper_attr, lambda name: batch.get_attr(name)[1]):
         assert read("machine") == cgc_envs.task_machine(OFFICE) and read("machine_pays") is True
         assert read("shaping").gamma == 0.9 and "coffee" in read("propositions")
 
