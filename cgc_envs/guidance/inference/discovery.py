@@ -19,7 +19,8 @@ from cgc_envs.machines.propositions import check_name
 MAX_CANDIDATES = 300
 MAX_FAMILIES = 6
 SCORED_EPISODES = 300
-STRAY_SHARE = 0.02
+RARE_SHARE = 0.02
+STRAY_SHARE = 0.1
 STRAY_STEP_COST = 20.0
 
 
@@ -70,9 +71,8 @@ def find_places(problem: Problem, data: Episodes, cells: Array | None, shown: li
     names = sorted(others, key=lambda label: (-uses[label], label))[:MAX_CANDIDATES]
     columns = {label: number for number, label in enumerate(names)}
     pairs = [(row, columns[name]) for row, labels in enumerate(data.label_sets) for name in labels if name in columns]
-    holds = sparse.csr_array(
-        (np.ones(len(pairs)), np.reshape(pairs, (-1, 2)).T.astype(int)), (len(data.label_sets), len(names))
-    )
+    entries = np.ones(len(pairs)), np.reshape(pairs, (-1, 2)).T.astype(int)
+    holds = sparse.csr_array(entries, (len(data.label_sets), len(names)))
 
     def count(rows: Array | slice, by: Array) -> sparse.csr_array:
         """(values of `by`, labels): how many of the rows hold each label."""
@@ -86,33 +86,39 @@ def find_places(problem: Problem, data: Episodes, cells: Array | None, shown: li
         tries += looked.multiply(found > 0).sum(axis=0)
         visited = np.maximum(visited, (looked > 0).sum(axis=0))
     together = (holds.T.multiply(np.bincount(data.labels, minlength=holds.shape[0])) @ holds).toarray()
-    n_rows = together.diagonal()
-    exclusive = together <= STRAY_SHARE * np.minimum.outer(n_rows, n_rows)
     is_outside_task = np.array([name not in problem.task.propositions for name in names], bool)
-    least_visits = 1 if cells is not None else max(2, STRAY_SHARE * len(data))  # a rare label may be a mere event
+    least_visits = 1 if cells is not None else max(2, RARE_SHARE * len(data))  # a rare label may be a mere event
     eligible = (hits > 0) | (is_outside_task & (visited >= least_visits))
     if cells is not None:  # a place's label holds nearly whenever the agent is on one of its cells
-        by_cell = count(slice(None), cells)
-        eligible &= (1 / np.bincount(cells).clip(1)) @ by_cell.power(2) > 0.6 * n_rows
+        eligible &= (1 / np.bincount(cells).clip(1)) @ count(slice(None), cells).power(2) > 0.6 * together.diagonal()
     # First come the labels under which a thing, once seen there, keeps showing.
     ranked = [label for label in np.lexsort((-visited, -hits / (tries + 5))).tolist() if eligible[label]]
-    families: list[list[int]] = []
-    for first in ranked:
-        if hits[first] and len(families) < MAX_FAMILIES and not any(first in family for family in families):
-            family = [first]
-            for label in ranked:
-                if len(family) < MAX_PLACES and exclusive[label, family].all():
-                    family.append(label)
-            families.append(family)
+    families = _families([label for label in ranked if hits[label]], ranked, together)
     if not families:
         raise InputError(f"{data.source}: no label marks where the things turn up; list `places` in the problem")
 
     def score(family: list[int]) -> float:
+        """Of families that fit about as well, the one that tells more places apart is best."""
         places = tuple(names[label] for label in family)
         return _fit_of(places, data, shown) + CLEAR_GAIN * np.count_nonzero(hits[family]) + 0.01 * len(family)
 
     best = max(families, key=score) if len(families) > 1 else families[0]
     return tuple(sorted(check_name("place", names[label]) for label in best))
+
+
+def _families(founders: list[int], ranked: list[int], together: Array) -> list[list[int]]:
+    """Sets of labels that hold together only by a stray, given how many rows each pair of labels shares."""
+    strays = STRAY_SHARE * together.diagonal()
+    families: list[list[int]] = []
+    for founder in founders:
+        if len(families) < MAX_FAMILIES and not any(founder in family for family in families):
+            family = [founder]
+            for label in ranked:
+                shared = together[label, family]
+                if len(family) < MAX_PLACES and shared.sum() <= strays[label] and (shared <= strays[family]).all():
+                    family.append(label)
+            families.append(family)
+    return families
 
 
 def _fit_of(places: tuple[str, ...], data: Episodes, shown: list[Sightings]) -> float:
@@ -141,7 +147,7 @@ def locate_fixed_labels(problem: Problem, data: Episodes) -> dict[str, str]:
         for labels, count in zip(data.label_sets, counts):
             if label in labels:
                 places.update(dict.fromkeys(labels.intersection(problem.places), count))
-        usual = sorted(place for place in places if places[place] > 0.02 * places.total())
+        usual = sorted(place for place in places if places[place] > RARE_SHARE * places.total())
         if len(usual) == 1:
             homes[label] = usual[0]
         if label in problem.fixed or label == problem.start:
