@@ -82,7 +82,8 @@ def _shown(chances: dict[str, float]) -> list[str]:
 def _with_interval(value: float, interval: tuple[float, float], digits: int = 2) -> str:
     """The bounds are rounded outwards, so the printed interval holds whatever the exact one does."""
     low, high = math.floor(interval[0] * 10**digits) / 10**digits, math.ceil(interval[1] * 10**digits) / 10**digits
-    return f"{value:.{digits + 1}f} ({low:.{digits}f}-{high:.{digits}f})"
+    shown = f"{value:.3f}" if value >= 0.01 or digits == 2 else f"{value:.2e}"
+    return f"{shown} ({low:.{digits}f}-{high:.{digits}f})"
 
 
 def _route(route: dict[str, Any], with_layout: bool) -> str:

@@ -18,7 +18,7 @@ from cgc_envs.guidance.inference.sensor_fitting import (
 )
 
 SAMPLE_EPISODES = 4000
-"""Sensors and intervals use at most this many episodes. The layouts use all."""
+"""Sensors are fitted to at most this many episodes. The layouts use all."""
 MAX_ROUNDS = 20
 
 
@@ -28,7 +28,9 @@ class Estimate(NamedTuple):
     mixture: Mixture
     sensors: list[Sensor]
     sample: list[Looks]
-    """The evidence that the sensors were fitted to."""
+    """The looks that the sensors were fitted to."""
+    evidence: Evidence
+    """For the intervals: that of all episodes, or of the sample if all have too many patterns."""
 
 
 def estimate(looks: list[Looks], views: Viewpoints) -> Estimate:
@@ -38,34 +40,44 @@ def estimate(looks: list[Looks], views: Viewpoints) -> Estimate:
     sample = [each.of(chosen) for each in looks]
     fits = [fit_sensor(simplest_sensor(part, views), part, views) for part in sample]
     sensors, support = [fit.sensor for fit in fits], np.array([fit.chances > 0 for fit in fits])
-    mixture = fit_layouts(Evidence.of(_likelihoods(sensors, looks)), support)
+    evidence = Evidence.of(_likelihoods(sensors, looks))
+    mixture = fit_layouts(evidence, support)
     if not all(sensor.is_exact for sensor in sensors):
-        joint = mixture
-        for _ in range(MAX_ROUNDS):
-            believed = beliefs(joint, _likelihoods(sensors, sample))
-            sensors = [
-                sensor if sensor.is_exact else improve(sensor, part, views, belief)
-                for sensor, part, belief in zip(sensors, sample, believed)
-            ]
-            previous, joint = joint, refit(joint, Evidence.of(_likelihoods(sensors, sample)), 10)
-            if np.abs(joint.marginals - previous.marginals).max() < 3e-4:
-                break
-        mixture = refit(mixture, Evidence.of(_likelihoods(sensors, looks)))
+        sensors = _refit_sensors(sensors, mixture, sample, views)
+        evidence = Evidence.of(_likelihoods(sensors, looks))
+        mixture = refit(mixture, evidence)
     # A logger that follows one thing to another can make a thing look absent when it is taken on its own.
-    present = 1 - beliefs(mixture, _likelihoods(sensors, sample))[..., -1]
+    sampled = _likelihoods(sensors, sample)
+    present = 1 - beliefs(mixture, sampled)[..., -1]
     gain = np.log((1 - mixture.marginals[:, -1:]) / present.clip(1e-30)).sum(axis=1)
     if (spurious := support[:, -1] & (gain < CLEAR_GAIN)).any():
         support[spurious, -1] = False
-        mixture = fit_layouts(Evidence.of(_likelihoods(sensors, looks)), support)
-    return Estimate(mixture, sensors, sample)
+        mixture = fit_layouts(evidence, support)
+    if len(evidence.counts) > SAMPLE_EPISODES:
+        evidence = Evidence.of(sampled)
+    return Estimate(mixture, sensors, sample, evidence)
 
 
-def readings_of(sensors: list[Sensor], sample: list[Looks], views: Viewpoints) -> list[Evidence]:
+def _refit_sensors(sensors: list[Sensor], mixture: Mixture, sample: list[Looks], views: Viewpoints) -> list[Sensor]:
+    """Expectation maximisation over the sensors and the layouts together."""
+    for _ in range(MAX_ROUNDS):
+        believed = beliefs(mixture, _likelihoods(sensors, sample))
+        sensors = [
+            sensor if sensor.is_exact else improve(sensor, looks, views, belief)
+            for sensor, looks, belief in zip(sensors, sample, believed)
+        ]
+        previous, mixture = mixture, refit(mixture, Evidence.of(_likelihoods(sensors, sample)), 10)
+        if np.abs(mixture.marginals - previous.marginals).max() < 3e-4:
+            break
+    return sensors
+
+
+def readings_of(found: Estimate, views: Viewpoints) -> list[Evidence]:
     """The evidence under the fitted sensors, and then under the best and worst that the log does not rule out."""
-    rivals = zip(*(rival_sensors(sensor, looks, views) for sensor, looks in zip(sensors, sample)))
-    fitted = _likelihoods(sensors, sample)
-    others = (_likelihoods(list(rival), sample) for rival in rivals)
-    return [Evidence.of(fitted), *(Evidence.of(other) for other in others if np.abs(other - fitted).mean() > 1e-3)]
+    rivals = zip(*(rival_sensors(sensor, looks, views) for sensor, looks in zip(found.sensors, found.sample)))
+    fitted = _likelihoods(found.sensors, found.sample)
+    others = (_likelihoods(list(rival), found.sample) for rival in rivals)
+    return [found.evidence, *(Evidence.of(other) for other in others if np.abs(other - fitted).mean() > 1e-3)]
 
 
 def _likelihoods(sensors: list[Sensor], looks: list[Looks]) -> Array:

@@ -94,9 +94,9 @@ def infer(
     unshown = [step for thing in problem.things for step in thing.steps if step not in data.names]
     if unshown and propositions is None:
         cautions.append(f"The data is too thin to show {', '.join(unshown)}, or the problem spells that otherwise.")
-    mixture, fitted, sample = estimate(count_looks(data, views, shown), views)
-    posterior = Posterior(problem, mixture, partial(readings_of, fitted, sample, views))
-    sensors = _combine(problem, fitted, views, cells)
+    found = estimate(count_looks(data, views, shown), views)
+    posterior = Posterior(problem, found.mixture, partial(readings_of, found, views))
+    sensors = _combine(problem, found.sensors, views, cells)
     facts += [note for thing in problem.things for note in _findings(thing, posterior, sensors)]
     return Inference(problem, posterior, sensors, homes, facts, cautions)
 

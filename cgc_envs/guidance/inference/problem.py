@@ -22,6 +22,8 @@ NOWHERE = "nowhere"
 
 
 class Thing(NamedTuple):
+    """Something that the task needs, and that lies in one of the places."""
+
     name: str
     steps: tuple[str, ...]
     """The task's labels that happen where this thing is."""
@@ -114,6 +116,10 @@ class Problem:
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
+        """Read a problem file.
+
+        :param path: a TOML file.
+        """
         text = read_text(path, MEGABYTE)
         try:
             return cls.from_dict(tomllib.loads(text), Path(path).parent)
@@ -122,7 +128,11 @@ class Problem:
 
     @classmethod
     def from_dict(cls, table: dict[str, Any], folder: PathLike = ".") -> Self:
-        """From the contents of a problem file. `task` may also be a machine."""
+        """From the contents of a problem file.
+
+        :param table: the file's keys. `task` may also be a machine.
+        :param folder: where the path of a machine file starts from.
+        """
         keys = ("version", "task", "things", "places", "start", "position", "cell_size", "fixed")
         table = _known_keys(table, keys, "key")
         check_version("the problem", "problem", table.get("version", VERSION), VERSION)
@@ -182,6 +192,7 @@ class Problem:
         return Site(self.start, None)
 
     def advance(self, state: str, labels: frozenset[str]) -> str:
+        """The task's state after a step with these labels."""
         return str(self.task.fire(state, labels)[0])
 
     def allows(self, state: str, thing: Thing) -> bool:

@@ -53,6 +53,14 @@ class _Node(NamedTuple):
 
 
 class FindSE:
+    """Finds the likeliest routes.
+
+    :param problem: the task, its things and its places.
+    :param posterior: where the things are.
+    :param atlas: the travel between sites, which breaks ties.
+    :param homes: the place of each fixed label that has one.
+    """
+
     def __init__(self, problem: Problem, posterior: Posterior, atlas: Atlas, homes: Mapping[str, str]) -> None:
         self.problem, self.posterior, self.atlas, self.homes = problem, posterior, atlas, homes
         self._peaks, self._is_joint = posterior.mixture.tables.max(axis=2), posterior.mixture.is_joint
@@ -136,7 +144,12 @@ class FindSE:
                 return needed
 
     def sampled(self, generations: int = 2000, population: int = 200, seed: int = 0) -> Search:
-        """The paper's Algorithm 1. It draws each thing's place independently, and so does its probability."""
+        """The paper's Algorithm 1. It draws each thing's place independently, and so does its probability.
+
+        :param generations: the number of layouts to draw.
+        :param population: the number of random sequences to try on each.
+        :param seed: for both draws.
+        """
         check_count("generations", generations, high=1_000_000)
         check_count("population", population, high=100_000)
         rng, marginals = np.random.default_rng(seed), self.posterior.mixture.marginals[:, :-1]
