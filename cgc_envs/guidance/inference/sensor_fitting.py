@@ -134,8 +134,8 @@ def _shrink(hits: Array, tries: Array, broad: Array, same_place: Array) -> Array
 def _fit(sensor: Sensor, chances: Array, looks: Looks, views: Viewpoints | None = None) -> Fit:
     """Fit the thing's distribution and the share of repeats; with `views`, the sensor's rates too."""
     score, prior = -np.inf, (chances > 0) / np.count_nonzero(chances)
+    likelihood, scales = likelihoods(sensor, looks)
     for _ in range(100):
-        likelihood, scales = likelihoods(sensor, looks)
         likelihood = likelihood.clip(1e-30)
         for _ in range(10):
             chances = (chances * ((1 / (likelihood @ chances)) @ likelihood) + 0.1 * prior) / (len(scales) + 0.1)
@@ -143,11 +143,14 @@ def _fit(sensor: Sensor, chances: Array, looks: Looks, views: Viewpoints | None 
         previous, score = score, float((np.log(totals) + scales).sum())
         if abs(score - previous) < 0.01:
             break
+        if views is None and not sensor.repeat:
+            continue  # nothing of the sensor is left to fit
         beliefs = likelihood * chances / totals[:, None]
-        if views is not None:
-            sensor = improve(sensor, looks, views, beliefs)
-        elif sensor.repeat:
+        if views is None:
             sensor = sensor._replace(repeat=_fresh_looks(sensor, looks, beliefs)[1])
+        else:
+            sensor = improve(sensor, looks, views, beliefs)
+        likelihood, scales = likelihoods(sensor, looks)
     return Fit(sensor, chances, score)
 
 

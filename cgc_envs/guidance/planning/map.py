@@ -146,12 +146,19 @@ class Map:
 
     def longest_wait(self, label: str) -> int:
         """The most steps in a row on one cell up to this label, or 0 if it never holds."""
+        return int(self._longest_waits[[label in labels for labels in self.data.label_sets]].max(initial=0))
+
+    @cached_property
+    def _longest_waits(self) -> Array:
+        """The same for each label set."""
         rows = np.arange(len(self.cell_of))
         stays = self.is_step & (self.previous == self.cell_of)
         if not isinstance(self.rows, slice):
             stays &= np.diff(self.rows, prepend=0) == 1
         arrivals = np.maximum.accumulate(np.where(stays, 0, rows))
-        return int((rows - arrivals + 1)[self.data.has_any([label])[self.rows]].max(initial=0))
+        waits = np.zeros(len(self.data.label_sets), np.int64)
+        np.maximum.at(waits, self.data.labels[self.rows], rows - arrivals + 1)
+        return waits
 
     def move_labels(self, names: Collection[str]) -> MoveLabels:
         """The sets of these labels that each move shows. All moves into a cell are taken to be alike."""
