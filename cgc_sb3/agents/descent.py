@@ -19,6 +19,7 @@ from cgc_sb3.agents.sampling import Batch
 
 _EXTRACTORS = (CombinedExtractor, CounterExtractor, FlattenExtractor, nn.Flatten, nn.ModuleDict)
 _KNOWN_FORWARD = {kind: kind.forward for kind in (HeadedQNetwork, nn.Sequential, nn.Linear, nn.ReLU, *_EXTRACTORS)}
+_relu_backward = th.ops.aten.threshold_backward.default
 _ADAM_VARIANTS = ("weight_decay", "amsgrad", "maximize", "capturable", "differentiable")
 
 
@@ -145,7 +146,7 @@ class ManualDescent:
             th.mm(gradient.T, inputs[layer], out=self._gradients[2 * layer])
             th.sum(gradient, 0, out=self._gradients[2 * layer + 1])
             if layer:
-                gradient = th.mm(gradient, self._matrices[layer]).mul_(inputs[layer].sign())
+                gradient = _relu_backward(th.mm(gradient, self._matrices[layer]), inputs[layer], 0)
 
     def _adam(self) -> None:
         group = self.optimizer.param_groups[0]

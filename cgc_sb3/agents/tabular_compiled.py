@@ -22,7 +22,8 @@ from cgc_sb3.agents.q_table import QTable
 MAX_PAIRS = 10_000_000
 LOG_ROWS = 8192
 MACHINE_WRAPPERS = (RewardMachineObservation, RewardMachineTask, WorldTask)
-_DTYPES = {"next_states": np.int32, "rewards": float, "terminated": bool, "task_rewards": float, "success": bool}
+# Indices are unsigned, which spares numba a test for negative ones at each look-up.
+_DTYPES = {"next_states": np.uint32, "rewards": float, "terminated": bool, "task_rewards": float, "success": bool}
 
 
 class CompiledLoop:
@@ -65,7 +66,7 @@ class CompiledLoop:
             starts=np.array([relabeller.table.start(mask) for mask in masks]),
             pair_of=np.array(pairs),
             slot_of=np.full(len(relabeller.table.states), kernels.NOT_READY),
-            suffix_of=np.zeros(0, np.int64),
+            suffix_of=np.zeros(0, np.uint32),
             **{name: np.zeros((0, len(self._kinds.labels)), dtype) for name, dtype in _DTYPES.items()},
             rows=np.zeros((0, len(self._observations)), np.int32),
         )
@@ -89,9 +90,9 @@ class CompiledLoop:
         kinds, kind_of = distinct_rows(np.column_stack(columns))
         before, after, labels, paid, endings = kinds.T.copy()
         world = kernels.WorldArrays(
-            *(tables.first, tables.cumulative, tables.next_states, observation_of),
+            *(tables.first, tables.cumulative, tables.next_states, observation_of.astype(np.uint32)),
             *(tables.start_states, tables.start_cumulative, tables.slip, step_limit),
-            *(kind_of, labels, self._masks.searchsorted(tables.resting_labels)),
+            *(kind_of.astype(np.uint32), labels, self._masks.searchsorted(tables.resting_labels)),
         )
         return world, WorldStep(
             labels=self._masks[labels],
@@ -112,8 +113,9 @@ class CompiledLoop:
         states = relabeller.met_with(reached) if self.counterfactual else [reached]
         replayed = list(map(self._replay_from, states))  # this numbers their next states, so it comes before growing
         arrays = self._machine._asdict()
-        for name in ("slot_of", "suffix_of", *_DTYPES):
-            arrays[name] = with_room(arrays[name], len(table.states), kernels.NOT_READY)
+        for name in ("suffix_of", *_DTYPES):
+            arrays[name] = with_room(arrays[name], len(table.states))
+        arrays["slot_of"] = with_room(arrays["slot_of"], len(table.states), kernels.NOT_READY)
         arrays["slot_of"][states] = list(map(relabeller.slot, states)) if self.counterfactual else 0
         for name, values in zip(Replayed._fields, zip(*replayed)):
             arrays[name][states] = values

@@ -96,16 +96,6 @@ def update_all(
         _update(q, rows[number], action, rewards[number], next_rows[number], terminated[number], rate, gamma)
 
 
-@inlined
-def _row(rows: Array, suffix: int, obs: int, cursor: Array) -> int:
-    """As in `QTable.row`, an observation takes the next free row when it is first met."""
-    if rows[suffix, obs] == NO_ROW:
-        rows[suffix, obs] = cursor[ROWS]
-        cursor[ROWS] += 1
-    row: int = rows[suffix, obs]
-    return row
-
-
 @compiled
 def run_episodes(
     world: WorldArrays,
@@ -125,9 +115,9 @@ def run_episodes(
     """
     first, cumulative, slip, observation_of = world.first, world.cumulative, world.slip, world.observation_of
     rows, suffix_of, targets = machine.rows, machine.suffix_of, machine.next_states
-    rewards, terminated = machine.rewards, machine.terminated
+    rewards, terminated, n_slots = machine.rewards, machine.terminated, possible_states.shape[1]
     rate, gamma, epsilon = settings
-    state, current, labels, elapsed, steps, episodes, _ = cursor
+    state, current, labels, elapsed, steps, episodes, n_rows = cursor
     while steps < until and episodes < len(log):
         if elapsed == NO_EPISODE:
             state = draw_start(world.start_states, world.start_cumulative, next_uniform(world_rng, 0))
@@ -136,18 +126,25 @@ def run_episodes(
         if machine.slot_of[current] == NOT_READY:
             break
         obs = observation_of[state]
-        action = _choose(q, _row(rows, suffix_of[current], obs, cursor), epsilon, rng)
+        if rows[suffix_of[current], obs] == NO_ROW:  # as in `QTable.row`, it takes the next free one
+            rows[suffix_of[current], obs], n_rows = n_rows, n_rows + 1
+        action = _choose(q, rows[suffix_of[current], obs], epsilon, rng)
         outcome = draw_outcome(first, cumulative, q.shape[1], slip, state, action, next_uniform(world_rng, 0))
         state, kind = world.next_states[outcome], world.kind_of[outcome]
         next_obs, next_labels, pair = observation_of[state], world.labels_of_kind[kind], 0
-        if possible_states.size:
+        if n_slots:
             pair = machine.pair_of[labels, next_labels]
             possible_states[pair, machine.slot_of[current]] = current
-        for slot in range(max(possible_states.shape[1], 1)):
-            source = possible_states[pair, slot] if possible_states.size else current
+        for slot in range(max(n_slots, 1)):
+            source = possible_states[pair, slot] if n_slots else current
             if source >= 0:
-                row = _row(rows, suffix_of[source], obs, cursor)
-                next_row = _row(rows, suffix_of[targets[source, kind]], next_obs, cursor)
+                suffix, next_suffix = suffix_of[source], suffix_of[targets[source, kind]]
+                row = rows[suffix, obs]
+                if row == NO_ROW:
+                    rows[suffix, obs], row, n_rows = n_rows, n_rows, n_rows + 1
+                next_row = rows[next_suffix, next_obs]
+                if next_row == NO_ROW:
+                    rows[next_suffix, next_obs], next_row, n_rows = n_rows, n_rows, n_rows + 1
                 _update(q, row, action, rewards[source, kind], next_row, terminated[source, kind], rate, gamma)
         elapsed, steps = elapsed + 1, steps + 1
         log[episodes, RETURN] += machine.task_rewards[current, kind]
@@ -157,4 +154,4 @@ def run_episodes(
             episodes, elapsed = episodes + 1, NO_EPISODE
         current, labels = targets[current, kind], next_labels
     cursor[WORLD], cursor[MACHINE], cursor[LABELS] = state, current, labels
-    cursor[ELAPSED], cursor[STEPS], cursor[EPISODES] = elapsed, steps, episodes
+    cursor[ELAPSED], cursor[STEPS], cursor[EPISODES], cursor[ROWS] = elapsed, steps, episodes, n_rows
