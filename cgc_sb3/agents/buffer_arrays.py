@@ -17,7 +17,7 @@ _STOCK_COLUMNS = ("observations", "next_observations", "actions", "rewards", "do
 
 
 def _stock_columns(buffer: ReplayBuffer) -> dict[str, Array]:
-    columns = {}
+    columns: dict[str, Array] = {}
     for name in _STOCK_COLUMNS:
         column: Any = getattr(buffer, name, {})  # optimize_memory_usage keeps no next observations
         columns |= {f"{name}/{key}": column[key] for key in column} if isinstance(column, dict) else {name: column}

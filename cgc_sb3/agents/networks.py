@@ -28,11 +28,11 @@ class CounterExtractor(BaseFeaturesExtractor):
             raise InputError(f"CounterExtractor needs a Box, not {observation_space}")
         is_integer = np.issubdtype(observation_space.dtype, np.integer)
         lows, highs = observation_space.low.ravel().tolist(), observation_space.high.ravel().tolist()
-        tests: list[tuple[int, int, int]] = []  # each is a feature: whether a column lies between two values
+        tests: list[tuple[int, float, float]] = []  # each is a feature: whether a column lies between two values
         self.plain_columns = []
         for column, (low, high) in enumerate(zip(lows, highs)):
             if is_integer and high - low < MAX_CATEGORIES:
-                tests += [(column, value, value) for value in range(low, high + 1)]
+                tests += [(column, value, value) for value in range(int(low), int(high) + 1)]
             elif is_integer and high == MAX_COUNTER:
                 tests += [(column, 0, 0), (column, low, -1)]
                 tests += [(column, level, high) for level in range(1, COUNTER_LEVELS + 1)]

@@ -71,8 +71,8 @@ class RelabellingBuffer(ReplayBuffer):
         self.suffix = relabeller.suffix_within(self.observation_space)
         self.relabeller = relabeller
         masks = (relabeller.propositions or machine.propositions).array([]).dtype
-        dtypes = {"previous_labels": masks, "labels": masks, "machine_labels": masks, "world_ended": bool}
-        dtypes |= {"states": np.int32, "previous_cell": np.int32, "cell": np.int32}
+        dtypes: dict[str, Any] = dict.fromkeys(("previous_labels", "labels", "machine_labels"), masks)
+        dtypes |= {"states": np.int32, "previous_cell": np.int32, "cell": np.int32, "world_ended": bool}
         stored, self.columns = self.columns, {}
         for name in ("states", *relabeller.fields):
             widths = [len(machine.reward_functions)] if name == "function_rewards" else []

@@ -1,8 +1,8 @@
 """Tabular Q-learning, with counterfactual experience if wanted."""
 
 import math
+import pickle
 import sys
-from numbers import Real
 from typing import Any, Self
 
 import gymnasium as gym
@@ -54,7 +54,7 @@ class QLearning:
     ) -> None:
         if not isinstance(env, gym.Env) or not isinstance(env.action_space, gym.spaces.Discrete):
             raise InputError(f"tabular Q-learning needs a single environment with discrete actions, not {env}")
-        if not isinstance(initial_value, Real) or not math.isfinite(initial_value):
+        if not isinstance(initial_value, int | float | np.number) or not math.isfinite(initial_value):
             raise InputError(f"initial_value must be a finite number, not {initial_value!r}")
         if counterfactual not in (False, True):
             raise InputError(f"counterfactual must be True or False, not {counterfactual!r}")
@@ -95,7 +95,7 @@ class QLearning:
         steps = sys.maxsize if total_timesteps is None else check_count("total_timesteps", total_timesteps)
         episodes = sys.maxsize if total_episodes is None else check_count("total_episodes", total_episodes)
         settings = self._settings()
-        if self._left_at != _random_state(self.env):
+        if self._left_at != _trace_of_use(self.env):
             self._loop.begin(self._seed)
             self._seed = None
         while steps and episodes:
@@ -105,7 +105,7 @@ class QLearning:
             self._log[self._logged : self._logged + len(log)] = log
             self._logged += len(log)
             self.num_timesteps, steps, episodes = self.num_timesteps + taken, steps - taken, episodes - len(log)
-        self._left_at = _random_state(self.env)
+        self._left_at = _trace_of_use(self.env)
         return self
 
     def predict(
@@ -159,10 +159,10 @@ class QLearning:
             return agent
 
 
-def _random_state(env: gym.Env[Any, Any]) -> Any:
-    """Something that changes when the environment draws a random number, as ours do at every step and reset."""
-    stream = find_attribute(env, "stream")
-    return env.np_random.bit_generator.state, getattr(stream, "counter", None)
+def _trace_of_use(env: gym.Env[Any, Any]) -> tuple[Any, ...]:
+    """What changes when the environment is stepped or reset: its random numbers, and its time limit's count."""
+    counter = getattr(find_attribute(env, "stream"), "counter", None)
+    return pickle.dumps(env.np_random), counter, find_attribute(env, "_elapsed_steps")
 
 
 def _machine_text(env: gym.Env[Any, Any]) -> str | None:

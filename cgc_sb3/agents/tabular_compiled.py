@@ -146,17 +146,19 @@ class CompiledLoop:
         log = np.zeros((min(episodes, steps, LOG_ROWS), kernels.LOG_COLUMNS))
         cursor[kernels.STEPS], cursor[kernels.EPISODES], cursor[kernels.ROWS] = 0, 0, len(table.rows)
         log[0, kernels.RETURN], world_rng = self._return, np.array([world.stream.counter], np.uint64)
-        while cursor[kernels.STEPS] < steps and cursor[kernels.EPISODES] < len(log):
-            current = int(cursor[kernels.MACHINE])
-            if cursor[kernels.ELAPSED] != kernels.NO_EPISODE and self._machine.slot_of[current] == kernels.NOT_READY:
-                self._prepare(current)
-            table.values = with_room(table.values, len(table.rows) + self._machine.rows.size, table.initial)
-            possible = self.relabeller.possible_states
-            kernels.run_episodes(
-                self._world, self._machine, possible, table.values, settings, rng, world_rng, cursor, steps, log
-            )
-        world.stream = Stream(world_rng[0])
-        self._name_new_rows()
+        try:
+            while cursor[kernels.STEPS] < steps and cursor[kernels.EPISODES] < len(log):
+                current, under_way = int(cursor[kernels.MACHINE]), cursor[kernels.ELAPSED] != kernels.NO_EPISODE
+                if under_way and self._machine.slot_of[current] == kernels.NOT_READY:
+                    self._prepare(current)
+                table.values = with_room(table.values, len(table.rows) + self._machine.rows.size, table.initial)
+                possible = self.relabeller.possible_states
+                kernels.run_episodes(
+                    self._world, self._machine, possible, table.values, settings, rng, world_rng, cursor, steps, log
+                )
+        finally:  # Ctrl-C must not lose what was learned
+            world.stream = Stream(world_rng[0])
+            self._name_new_rows()
         finished = cursor[kernels.EPISODES]
         self._return = log[finished, kernels.RETURN] if finished < len(log) else 0.0
         return int(cursor[kernels.STEPS]), log[:finished]

@@ -1,9 +1,6 @@
 """Learning speed."""
 
-import time
-
 import gymnasium as gym
-import numpy as np
 import pycrm_letter_world
 from stable_baselines3 import DQN
 from stable_baselines3.common.logger import Logger
@@ -12,6 +9,7 @@ from timing import compare, per_second, rates, report, timed
 import cgc_envs
 from cgc_envs.wrappers import Labels, RewardMachineTask
 from cgc_sb3 import CounterfactualReplayBuffer, DoubleDQN, QLearning
+from cgc_sb3.agents.buffer_arrays import buffer_columns
 from cgc_sb3.runs.algorithms import learner_class
 from cgc_sb3.runs.settings import Options, complete
 
@@ -32,6 +30,17 @@ def tabular():
             peer / seconds,
             "≥ 200×",
         )
+
+
+def tabular_loops():
+    def learning(env, counterfactual):
+        agent = QLearning(env, counterfactual=counterfactual, seed=0)
+        return lambda: agent.learn(50_000) and 50_000
+
+    for counterfactual, name in ((False, "Q-learning"), (True, "counterfactual Q-learning")):
+        compiled = learning(gym.make("cgc/Office-v0"), counterfactual)
+        plain = learning(gym.Wrapper(gym.make("cgc/Office-v0")), counterfactual)
+        compare(f"Office, {name}, compiled", compiled, "the plain loop", plain)
 
 
 def updating(algorithm, id, batch_size):
@@ -58,7 +67,7 @@ def replay():
         return lambda: model.learn(1000, reset_num_timesteps=False) and 1000
 
     def memory(model):
-        return sum(part.nbytes for part in vars(model.replay_buffer).values() if isinstance(part, np.ndarray))
+        return sum(column.nbytes for column in buffer_columns(model.replay_buffer).values())
 
     for n_states in (2, 50, 200):
         builder = cgc_envs.MachineBuilder("s0", counters=["laps"])
@@ -89,23 +98,10 @@ def training():
     guide = cgc_envs.find_guidance(world, cgc_envs.collect(world, 1500, seed=0))
     for algo in ("dqn", "ddqn", "dqrm", "ppo", "recurrent-ppo", "q"):
         settings = complete("cgc/LockedDoors-v0", Options(algo=algo))
-        learner, in_env = learner_class(algo)(settings, guide), [0.0]
+        learner = learner_class(algo)(settings, guide)
         learner.advance(20_480)
-        if algo != "q":
-            learner.model.env.step = clocked(learner.model.env.step, in_env)
         seconds, _ = timed(learner.advance, steps := 2_000_000 if algo == "q" else 20_480)
-        share = f", {in_env[0] / seconds:.1%} in the environment" * (algo != "q")
-        report(f"Training `{algo}` on LockedDoors", per_second(steps / seconds) + share, goal="≤ 5%" * (algo != "q"))
+        report(f"Training `{algo}` on LockedDoors", per_second(steps / seconds))
 
 
-def clocked(step, total):
-    def timed_step(actions):
-        began = time.perf_counter()
-        result = step(actions)
-        total[0] += time.perf_counter() - began
-        return result
-
-    return timed_step
-
-
-BENCHMARKS = (tabular, updates, replay, training)
+BENCHMARKS = (tabular, tabular_loops, updates, replay, training)

@@ -6,7 +6,7 @@ import pytest
 from sb3_contrib import RecurrentPPO
 from stable_baselines3 import DQN
 
-from cgc_envs.guidance.store import load_guide
+from cgc_envs import load_guide
 from cgc_sb3 import DQRM, CounterfactualReplayBuffer, DoubleDQN, make_vec_env, relabeller_of
 from cgc_sb3.agents.buffer_arrays import buffer_from_arrays, buffer_to_arrays
 

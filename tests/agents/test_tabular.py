@@ -7,6 +7,7 @@ import cgc_envs
 from cgc_envs.envs.registry import world_ids
 from cgc_envs.wrappers import GuidedShaping, Labels, RewardMachineObservation, RewardMachineTask
 from cgc_sb3 import QLearning
+from cgc_sb3.agents import tabular_kernels
 from cgc_sb3.agents.tabular_compiled import CompiledLoop
 from cgc_sb3.agents.tabular_plain import PlainLoop
 
@@ -49,6 +50,28 @@ def test_the_loops_agree_under_a_plan_and_each_shaping(mode, counterfactual, doo
         return GuidedShaping(RewardMachineObservation(world, doors_guide.machine), doors_guide, 0.9, mode)
 
     assert_both_loops_agree(make, counterfactual, steps=3000)
+
+
+@pytest.mark.parametrize("id", ["cgc/Office-v0", "cgc/LetterWorld-v0"])
+@pytest.mark.parametrize("counterfactual", [False, True])
+def test_the_loops_agree_under_progress_towards_a_tasks_own_subgoals(id, counterfactual):
+    guide = cgc_envs.find_guidance(gym.make(id), cgc_envs.explore(gym.make(id), seed=0))
+    assert_both_loops_agree(lambda: GuidedShaping(gym.make(id), guide), counterfactual)
+
+
+def test_an_interrupt_keeps_what_was_learned(monkeypatch):
+    def interrupted(*arguments):
+        run_episodes(*arguments)
+        if arguments[-3][tabular_kernels.STEPS]:
+            raise KeyboardInterrupt
+
+    agent, reference = (QLearning(gym.make("cgc/TaxiAirports-v0"), seed=0) for _ in range(2))
+    reference.learn(500)
+    run_episodes = tabular_kernels.run_episodes
+    monkeypatch.setattr(tabular_kernels, "run_episodes", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        agent.learn(500)
+    np.testing.assert_equal(agent.table.to_arrays(), reference.table.to_arrays())
 
 
 def test_random_moves_reach_the_exact_values():
