@@ -41,7 +41,7 @@ class RewardMachineObservation(Wrapper):
         self.encoding = Encoding.for_machine(env.observation_space, machine)
         self._reader = MachineReader(env, machine, self.machine_pays, self.encoding.size)
         self.machine, self.table = machine, self._reader.table
-        self.observation_space = self.encoding.space
+        self.observation_space, self.observation_size = self.encoding.space, self.encoding.size
         self._templates = Memo(partial(self._reader.template, self.encoding))
         self._state, self._labels = self.table.initial, 0
 

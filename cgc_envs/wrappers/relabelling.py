@@ -113,19 +113,18 @@ class Relabeller:
         """
         find = find or partial(find_attribute, env)
         pays, hides_state = find("machine_pays"), find("hides_state")
-        if pays is None:
+        if pays is None or find("possible_agents") is not None:
             raise InputError(SHOW_A_MACHINE)
         for layer in takewhile(lambda layer: own_attribute(layer, "machine_pays") is None, layers(env)):
             if own_attribute(layer, "propositions") is not None:
                 raise InputError(f"{type(layer).__name__} changes labels that the machine has read: put it beneath")
             if own_attribute(layer, "encoding") is not None:
                 raise InputError(SHOW_A_MACHINE)
-        shape = getattr(getattr(find("encoding"), "space", None), "shape", None)
         if hides_state is None:
             hides_state = assume_hidden
         # A machine that does not pay is a memory, which is of use only where something is hidden.
         hides_state = hides_state or not pays
-        return cls(find("machine"), find("propositions"), pays, hides_state, find("shaping"), shape and shape[0])
+        return cls(find("machine"), find("propositions"), pays, hides_state, find("shaping"), find("observation_size"))
 
     @property
     def fields(self) -> list[str]:
@@ -180,7 +179,7 @@ class Relabeller:
     def shown_states(self, suffix: Suffix, obs: Any, infos: Sequence[Info]) -> Array:
         """The states that real steps began in. Their observations must show them at the end, and nowhere else."""
         shown, names = suffix.view(obs), [info[keys.PREVIOUS_MACHINE_STATE] for info in infos]
-        size = suffix.width if suffix.key else self.observation_size or infos[0][keys.OBSERVATION_SIZE]
+        size = suffix.width if suffix.key else self.observation_size or infos[0].get(keys.OBSERVATION_SIZE)
         if np.shape(shown if suffix.key else obs)[1] != size or max(names) >= len(self.machine.states):
             raise InputError(CHANGED_OBSERVATION)
         states = self.state_numbers(names, shown)
@@ -259,7 +258,7 @@ class Relabeller:
         """Raise unless replaying a batch of real steps from their own states gives what the learner was given."""
         replayed = self.replay(states, steps)
         if self.table.names[replayed.next_states].tolist() != [info[keys.MACHINE_STATE] for info in infos]:
-            raise InputError("the environment's machine moves unlike the one that replays its steps: pass the same one")
+            raise InputError("the machine moved unlike its replay: replay needs a lone agent and the very same machine")
         for paid, expected in zip(rewards, replayed.rewards.tolist()):
             if not abs(paid - expected) <= 1e-6 * max(1.0, abs(expected)):
                 raise InputError(
@@ -269,7 +268,18 @@ class Relabeller:
         if replayed.terminated.tolist() != list(ended):
             raise InputError("a wrapper above the machine changes when episodes terminate: put it beneath")
 
+    def fresh(self) -> Self:
+        """A copy that has noted nothing."""
+        return type(self)(*self.__reduce__()[1])
+
     def __reduce__(self) -> tuple[Any, ...]:
-        """Only its arguments are saved. What it has noted follows from the steps, which their owner keeps."""
+        """Users' SB3 files hold this, so it names nothing of the table's insides."""
         arguments = self.machine, self.propositions, self.pays, self.hides_state, self.shaping, self.observation_size
-        return type(self), arguments
+        noted = self.table.states, self.possible_states, dict(self._pairs), dict(self._slots), self._slot_of
+        return type(self), arguments, noted
+
+    def __setstate__(self, noted: tuple[Any, ...]) -> None:
+        states, self.possible_states, pairs, slots, self._slot_of = noted
+        self._pairs, self._slots = Numbering(pairs), Numbering(slots)
+        for state in states:
+            self.table.number(state)

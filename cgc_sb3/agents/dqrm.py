@@ -1,5 +1,6 @@
 """DQRM (Toro Icarte et al.): Double DQN with a Q function for each machine state."""
 
+import copy
 import io
 from pathlib import Path
 from typing import Any, Self
@@ -7,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import torch as th
 from stable_baselines3.common.buffers import DictReplayBuffer
-from stable_baselines3.common.save_util import open_path
+from stable_baselines3.common.save_util import open_path, save_to_pkl
 from stable_baselines3.common.type_aliases import GymEnv
 from stable_baselines3.common.vec_env import VecNormalize
 
@@ -64,9 +65,6 @@ class AllHeadsBuffer(RelabellingBuffer):
         heads = Heads(rows, features[states], features[replayed.next_states])
         return make_batch(self, numbers, replayed.rewards, discounts, env, heads)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "relabeller"}
-
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "columns" not in state:
             state = {name: value for name, value in state.items() if not name.startswith("_")}
@@ -122,6 +120,12 @@ class DQRM(DoubleDQN):
         self.replay_buffer.check_fit(relabeller)
         super().set_env(env, force_reset)
         self.replay_buffer.follow(relabeller)
+
+    def save_replay_buffer(self, path: File) -> None:
+        """SB3's `save_replay_buffer`. The file holds the steps, and neither the machine nor the shaping."""
+        buffer = copy.copy(self.replay_buffer)
+        vars(buffer).pop("relabeller", None)
+        save_to_pkl(path, buffer, self.verbose)
 
     def load_replay_buffer(self, path: File, truncate_last_traj: bool = True) -> None:
         """SB3's `load_replay_buffer`, with its arguments."""

@@ -1,6 +1,5 @@
 """Counterfactual replay for any SB3 off-policy algorithm."""
 
-import copy
 from typing import Any, ClassVar
 
 import cloudpickle
@@ -91,7 +90,7 @@ class RelabellingBuffer(ReplayBuffer):
         self.columns = columns
         if self.relabeller.propositions is None:  # a machine alone does not tell what its world hides
             self.relabeller.hides_state = "previous_labels" in columns
-        self.follow(copy.copy(self.relabeller))
+        self.follow(self.relabeller.fresh())
 
     def stored_steps(self, numbers: Array) -> tuple[Array, WorldStep]:
         """The index in `machine.states` that these steps began in, and what happened in them."""
@@ -157,7 +156,7 @@ class CounterfactualReplayBuffer(RelabellingBuffer):
         if not isinstance(relabeller, Relabeller):
             raise InputError(f"expected a relabeller from cgc_sb3.relabeller_of(env), not {relabeller!r}")
         super().__init__(*args, **kwargs)
-        self.follow(copy.copy(relabeller))  # which has noted nothing
+        self.follow(relabeller.fresh())
 
     def add(self, obs: Any, next_obs: Any, action: Array, reward: Array, done: Array, infos: list[Info]) -> None:
         if self.relabeller.propositions is None and not self.size():  # a machine alone does not tell this

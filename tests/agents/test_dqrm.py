@@ -1,4 +1,4 @@
-import pickle
+import copy
 import zipfile
 
 import gymnasium as gym
@@ -8,7 +8,7 @@ import torch as th
 
 import cgc_envs
 from cgc_envs import InputError
-from cgc_envs.wrappers import SubgoalObservation
+from cgc_envs.wrappers import Labels, RewardMachineTask, SubgoalObservation
 from cgc_sb3 import DQRM, DoubleDQN, make_vec_env
 
 DOORS, OFFICE = "cgc/LockedDoors-v0", "cgc/Office-v0"
@@ -86,7 +86,7 @@ def test_sb3s_save_and_load(algorithm, with_env, linear_guide, tmp_path):
     model.save_replay_buffer(tmp_path / "buffer")
     model.q_net.save(tmp_path / "network")
     assert b"Relabeller" not in zipfile.ZipFile(tmp_path / "model.zip").read("data")
-    assert b"cgc_envs.guidance" not in pickle.dumps(model.replay_buffer)
+    assert b"cgc_envs.guidance" not in (tmp_path / "buffer.pkl").read_bytes()
     loaded = algorithm.load(tmp_path / "model", env=make() if with_env else None)
     assert not loaded.replay_buffer.handle_timeout_termination
     loaded.load_replay_buffer(tmp_path / "buffer")
@@ -97,6 +97,19 @@ def test_sb3s_save_and_load(algorithm, with_env, linear_guide, tmp_path):
         loaded.set_env(make())
     assert loaded.learn(60).replay_buffer.size() == 120 and not th.equal(loaded.q_net(obs), model.q_net(obs))
     assert next(iter(loaded.policy.optimizer.state.values()))["step"] == 2 * model._n_updates
+
+
+def test_a_copy_of_its_buffer_replays_the_same(linear_guide):
+    buffer = dqrm(make_vec_env(DOORS, 4, linear_guide, "progress", render_mode="rgb_array")).learn(400).replay_buffer
+    batches = [np.random.seed(0) or each.sample_heads(50, 0.9) for each in (buffer, copy.deepcopy(buffer))]
+    th.testing.assert_close(*batches)
+
+
+def test_labels_past_63_bits_and_reward_functions():
+    machine = cgc_envs.MachineBuilder("a").edge("a", "b", "p69", lambda *step: 2).edge("b", "a", "p63", 1).build()
+    lake = gym.make("FrozenLake-v1")
+    env = Labels(lake, lambda o, a, cell, i: {1: "p69", 4: "p63"}.get(cell), [f"p{number}" for number in range(70)])
+    assert rewards_of(dqrm(RewardMachineTask(env, machine)).learn(300)) == {0, 1, 2}
 
 
 def test_a_timeout_ends_the_return_if_the_buffer_is_told_so():
@@ -113,6 +126,7 @@ def test_it_refuses_what_it_cannot_replay(linear_guide):
             SubgoalObservation(gym.make(DOORS), linear_guide)
         ),
         "gamma is 0.99 and DQRM's is 0.9": lambda: dqrm(make_vec_env(DOORS, 2, linear_guide, "potential", 0.99)),
+        "lone agent": lambda: dqrm(make_vec_env(OFFICE, 1, n_agents=2)),
         "n-step": lambda: dqrm(gym.make(OFFICE), n_steps=3),
     }
     for message, make in cases.items():

@@ -1,3 +1,5 @@
+import copy
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -57,6 +59,13 @@ def test_the_loops_agree_under_a_plan_and_each_shaping(mode, counterfactual, doo
 def test_the_loops_agree_under_progress_towards_a_tasks_own_subgoals(id, counterfactual):
     guide = cgc_envs.find_guidance(gym.make(id), cgc_envs.explore(gym.make(id), seed=0))
     assert_both_loops_agree(lambda: GuidedShaping(gym.make(id), guide), counterfactual)
+
+
+@pytest.mark.parametrize("wrap", [lambda env: env, gym.Wrapper], ids=["compiled", "general"])
+def test_a_copy_carries_on_the_same(wrap):
+    agent = QLearning(wrap(gym.make("cgc/LetterWorld-v0")), counterfactual=True, seed=0).learn(1000)
+    twin = copy.deepcopy(agent)
+    np.testing.assert_equal(agent.learn(2000).table.to_arrays(), twin.learn(2000).table.to_arrays())
 
 
 def test_an_interrupt_keeps_what_was_learned(monkeypatch):

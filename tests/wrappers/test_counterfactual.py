@@ -46,3 +46,15 @@ def test_a_timeout_is_not_done():
     obs, _ = env.reset()
     next_obs, _, _, truncated, _ = env.step(0)
     assert truncated and not env.generate_counterfactual_experience(obs[:3], 0, next_obs[:3])[4].any()
+
+
+def test_where_the_world_hides_something_only_states_that_have_seen_the_step_replay_it():
+    env, rng = gym.make("cgc/TaxiAirports-v0", task="travellers"), np.random.default_rng(0)
+    obs, replayed_from = env.reset(seed=0)[0], {True: set(), False: set()}
+    for action in rng.integers(4, size=500):
+        next_obs, _, terminated, truncated, _ = env.step(action)
+        rows = env.get_wrapper_attr("generate_counterfactual_experience")(obs[:4], action, next_obs[:4])
+        assert obs.tolist() in rows[0].tolist()
+        replayed_from[next_obs[2] > obs[2]].add(tuple(sorted(rows[0][:, 4])))
+        obs = env.reset()[0] if terminated or truncated else next_obs
+    assert replayed_from[True] == {(0,)} and (0, 1) in replayed_from[False]  # the first traveller boards only once

@@ -26,6 +26,7 @@ class RewardMachineObservation(EpisodeWrapper):
         self.machine, self.table = machine, self._reader.table
         self._constants = {key: np.full(env.num_envs, value) for key, value in self._reader.constants.items()}
         self._set_observation_space(self.encoding.space)
+        self.observation_size = self.encoding.size
         self._states = np.full(env.num_envs, self.table.initial)
         self._labels = self.table.propositions.array([0] * env.num_envs)
 
