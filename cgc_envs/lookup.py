@@ -1,7 +1,6 @@
 """Finding things in a stack of wrappers of any kind: single, vector, parallel or SB3's."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 import gymnasium as gym
@@ -15,16 +14,23 @@ def layers(env: Any) -> Iterator[Any]:
     """The environment and all that it wraps, outermost first. Of a list of sub-environments, the first is followed."""
     while env is not None:
         yield env
-        own = getattr(env, "__dict__", {})
-        env = own.get("env", own.get("venv"))
-        if env is None and isinstance(own.get("envs"), list):
-            env = own["envs"][0]
+        members = _own(env, "envs")
+        inner = _own(env, "env"), _own(env, "venv"), members[0] if isinstance(members, list) else None
+        env = next((each for each in inner if each is not None), None)
+
+
+def _own(layer: Any, name: str) -> Any:
+    # Not `vars(layer)`: once an object's dict has been asked for, Python reads all its attributes more slowly.
+    try:
+        return object.__getattribute__(layer, name)
+    except AttributeError:
+        return None
 
 
 def own_attribute(layer: Any, name: str) -> Any:
     """A layer's own value of that name, or None. PettingZoo's wrappers would answer for the layers beneath."""
-    with suppress(AttributeError):
-        return object.__getattribute__(layer, name)
+    if (value := _own(layer, name)) is not None:
+        return value
     if isinstance(layer, gym.vector.AsyncVectorEnv) and layer.call("has_wrapper_attr", name)[0]:
         return layer.call("get_wrapper_attr", name)[0]
     return None

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cgc_envs.errors import InputError, check_fraction, unknown
-from cgc_envs.lookup import layers, propositions_of
+from cgc_envs.lookup import layers, own_attribute, propositions_of
 from cgc_envs.machines.propositions import Propositions
 from cgc_envs.wrappers.base import kept
 from cgc_envs.wrappers.info import LABELS, POSITION, Info, info_mask
@@ -69,7 +69,7 @@ class Noise:
             if name in misses or name in alarms
         ]
         # Stacked noises get the same seed, and must still be independent.
-        self._depth = sum(isinstance(vars(layer).get("_noise"), Noise) for layer in layers(env))
+        self._depth = sum(isinstance(own_attribute(layer, "_noise"), Noise) for layer in layers(env))
         self._streams: dict[int, random.Random] = {}
 
     def _by_name(self, kind: str, rates: Rates, labels: str) -> dict[str, float]:

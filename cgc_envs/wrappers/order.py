@@ -34,7 +34,7 @@ def skipper_above(env: Any, attribute: str) -> Any:
         if own_attribute(layer, attribute) is not None:
             return skipper
         # Both Gymnasium's and SB3's MaxAndSkip have `_skip`.
-        if isinstance(layer, wrappers.RepeatAction | wrappers.AtariPreprocessing) or "_skip" in vars(layer):
+        if isinstance(layer, wrappers.RepeatAction | wrappers.AtariPreprocessing) or own_attribute(layer, "_skip"):
             skipper = layer
     return None
 
@@ -49,7 +49,7 @@ def check_machine_may_pay(env: Any) -> None:
     """Nothing beneath a task may count on the rewards and endings that the machine replaces."""
     recorders = wrappers.RecordEpisodeStatistics | wrappers.vector.RecordEpisodeStatistics
     for layer in layers(env):
-        if "shaping" in vars(layer):
+        if own_attribute(layer, "shaping") is not None:
             raise misplaced(layer, "shapes a reward that the machine then replaces")
         if isinstance(layer, recorders):
             raise misplaced(layer, "would miss the machine's rewards and endings")
