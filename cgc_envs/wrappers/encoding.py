@@ -130,8 +130,6 @@ class Encoding:
         self._size = int(np.prod(shape)) if flat else 0
         self._front, self._is_matrix = slice(self._size), flat and len(shape) > 1
         self.space = self._outer_space(counter_lows)
-        self.size = self.space.shape[0] if self.space.shape else 0
-        """The entries in a flat outer observation, or 0 for a Dict."""
         self._dtype = self.space.dtype or np.float32
         self.size = self._size + self.suffix.width if flat else 0
         """The entries in an outer observation, or 0 for a Dict."""

@@ -25,24 +25,24 @@ _ADAM_VARIANTS = ("weight_decay", "amsgrad", "maximize", "capturable", "differen
 
 def _is_unchanged(module: Any) -> bool:
     """Whether a module and its parts are of known classes, with no hook and no other `forward`."""
-    return (
-        getattr(module.forward, "__func__", None) is _KNOWN_FORWARD.get(type(module), False)
-        and not (module._forward_hooks or module._forward_pre_hooks)
-        and not (module._backward_hooks or module._backward_pre_hooks)
-        and all(map(_is_unchanged, module._modules.values()))
-    )
+    own, kind = vars(module), type(module)  # each attribute of a module is slow to look up
+    if kind.forward is not _KNOWN_FORWARD.get(kind) or "forward" in own:
+        return False
+    if own["_forward_hooks"] or own["_forward_pre_hooks"] or own["_backward_hooks"] or own["_backward_pre_hooks"]:
+        return False
+    return not own["_modules"] or all(map(_is_unchanged, own["_modules"].values()))
 
 
 def _is_relu_network(network: Any) -> bool:
-    if not _is_unchanged(network) or type(network.features_extractor) not in _EXTRACTORS:
+    if not _is_unchanged(network) or type(network._modules["features_extractor"]) not in _EXTRACTORS:
         return False
-    kinds = list(map(type, network.q_net))
+    kinds = list(map(type, network._modules["q_net"]))
     return kinds == [nn.Linear, nn.ReLU] * (len(kinds) // 2) + [nn.Linear]
 
 
 def _weights_of(network: Any) -> list[Any]:
     """Each layer's matrix and bias. `parameters()` would cost a tenth of an update."""
-    return [weight for layer in network.q_net for weight in layer._parameters.values()]
+    return [weight for layer in network._modules["q_net"] for weight in layer._parameters.values()]
 
 
 class ManualDescent:
@@ -108,6 +108,7 @@ class ManualDescent:
             and all(optimizer.state[weight] is moments for weight, moments in zip(weights, self._moments))
         )
 
+    @th.inference_mode()  # spares each small operation autograd's bookkeeping
     def step(self, batch: Batch, max_norm: float) -> float:
         """Make one update, with the gradient's norm clipped to `max_norm`, and give the loss."""
         obs, next_obs = batch.observations, batch.next_observations
@@ -118,8 +119,9 @@ class ManualDescent:
         features = self.network.extract_features(both, self.network.features_extractor)
         size = len(features) // 2
         *inputs, outputs = _forward(self._layers, features)
+        values = outputs.numpy()
         next_target = _forward(self._target_layers, features[size:])[-1]
-        loss, gradient = self._loss(batch, outputs.numpy()[:size], outputs.numpy()[size:], next_target.numpy())
+        loss, gradient = self._loss(batch, values[:size], values[size:], next_target.numpy())
         self._backward([activation[:size] for activation in inputs], th.from_numpy(gradient))
         if (norm := math.sqrt(self._gradient.dot(self._gradient)) + 1e-6) > max_norm:
             self._gradient.mul_(max_norm / norm)

@@ -112,14 +112,13 @@ class DoubleDQN(DQN):
         self, learning_starts: int, action_noise: ActionNoise | None = None, n_envs: int = 1
     ) -> tuple[Array, Array]:
         space = self.action_space
-        actions = space.np_random.integers(space.n, size=n_envs)
+        actions = (space.np_random.random(n_envs) * int(space.n)).astype(np.int64)  # `integers` takes twice as long
         if self.num_timesteps >= learning_starts:
             explores = space.np_random.random(n_envs) < self.exploration_rate
-            if not explores.all():
-                obs: Any = self._last_obs
-                with th.no_grad():
-                    values = self.q_net(obs_as_tensor(obs, self.device)).cpu().numpy()
-                actions = np.where(explores, actions, values.argmax(axis=1))
+            obs: Any = self._last_obs
+            with th.no_grad():
+                values = self.q_net(obs_as_tensor(obs, self.device)).cpu().numpy()
+            actions = np.where(explores, actions, values.argmax(axis=1))
         return actions + space.start, actions
 
     def _our_policy_class(self) -> type[BasePolicy]:

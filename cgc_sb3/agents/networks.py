@@ -71,7 +71,7 @@ class HeadedQNetwork(QNetwork):
         if n_heads is not None:
             outputs = n_heads * int(self.action_space.n)
             self.q_net = th.nn.Sequential(*create_mlp(self.features_dim, outputs, self.net_arch, self.activation_fn))
-        offsets = None
+        self._is_box, offsets = isinstance(space, spaces.Box), None
         if isinstance(space, spaces.MultiDiscrete):
             sizes = np.array(space.nvec, np.int64)
             offsets, self._n_categories = th.tensor(sizes.cumsum() - sizes - space.start), int(sizes.sum())
@@ -79,7 +79,9 @@ class HeadedQNetwork(QNetwork):
         self.register_buffer("offsets", offsets, persistent=False)
 
     def extract_features(self, obs: Any, features_extractor: BaseFeaturesExtractor) -> th.Tensor:
-        if (offsets := self.offsets) is not None:  # one scatter, where SB3 encodes each entry apart
+        if (
+            not self._is_box and (offsets := self.offsets) is not None
+        ):  # one scatter, where SB3 encodes each entry apart
             columns = obs.long() + offsets
             one_hot = th.zeros(len(obs), self._n_categories, device=obs.device)
             features: th.Tensor = features_extractor(
@@ -89,7 +91,8 @@ class HeadedQNetwork(QNetwork):
         if self.suffix:
             obs = {key: part.clone() for key, part in obs.items()} if isinstance(obs, dict) else obs.clone()
             self.suffix.view(obs).zero_()
-        return super().extract_features(_counted_from_zero(obs, self.observation_space), features_extractor)
+        obs = obs if self._is_box else _counted_from_zero(obs, self.observation_space)
+        return super().extract_features(obs, features_extractor)
 
     def forward(self, obs: PyTorchObs) -> th.Tensor:
         values = super().forward(obs)

@@ -15,7 +15,7 @@ from cgc_envs.machines.machine import RewardMachine
 from cgc_envs.wrappers.info import HIDES_STATE, PREVIOUS_MACHINE_STATE, Info
 from cgc_envs.wrappers.relabelling import NO_STATE, Relabeller, WorldStep
 from cgc_sb3.agents.release_1 import upgrade_columns
-from cgc_sb3.agents.sampling import draw, gather, tensors
+from cgc_sb3.agents.sampling import draw, gather, random_indices, tensors
 from cgc_sb3.vec_env.batch import RAW_TERMINAL_OBSERVATION
 
 N_STEPS = "n-step returns cannot be replayed: another machine state would lead to other actions"
@@ -172,7 +172,7 @@ class CounterfactualReplayBuffer(RelabellingBuffer):
             states = possible[np.arange(batch_size), slots]
         else:
             everywhere = relabeller.possible_states[0]
-            states = everywhere[np.random.randint(len(everywhere), size=batch_size)]
+            states = everywhere[random_indices(len(everywhere), batch_size)]
         replayed = relabeller.replay(states, steps)
         obs, next_obs = gather(self.observations, numbers), gather(self.next_observations, numbers)
         suffix.view(obs)[:] = suffix.of_states(relabeller.table, states)

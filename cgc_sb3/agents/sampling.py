@@ -35,9 +35,14 @@ class Batch(NamedTuple):
     """Only inside DQRM, where one step gives several rows."""
 
 
+def random_indices(count: int, size: int) -> Array:
+    """As `randint(count, size=size)`, which takes twice as long. SB3 seeds this generator."""
+    return (np.random.random(size) * count).astype(np.intp)
+
+
 def draw(buffer: ReplayBuffer, size: int) -> Array:
     """Random steps, numbered across all environments."""
-    return np.random.randint(buffer.size() * buffer.n_envs, size=size)  # SB3 seeds this generator
+    return random_indices(buffer.size() * buffer.n_envs, size)
 
 
 def gather(column: Any, steps: Array) -> Any:
