@@ -5,6 +5,7 @@ with a chance that depends on the viewpoint and on the thing's place.
 """
 
 import bisect
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ CLEAR_GAIN = 3.0
 """The gain in log likelihood that justifies a richer model."""
 STRENGTHS = np.array([1e6, 1000, 300, 100, 30, 10, 3, 1, 0.3, 0.1, 0.03])
 """How many looks a broader estimate may be worth, beside a narrower one's own."""
-LEANS = (0.5 * 0.7 ** np.arange(15))[::-1]
+LEANS = [0.5 * 0.7**power for power in range(14, -1, -1)]
 """How far to try moving a rate. At most, half of the sightings that a log seems to catch are missed."""
 
 
@@ -131,8 +132,13 @@ def _shrink(hits: Array, tries: Array, broad: Array, same_place: Array) -> Array
     return rates
 
 
-def _fit(sensor: Sensor, chances: Array, looks: Looks, views: Viewpoints | None = None) -> Fit:
-    """Fit the thing's distribution and the share of repeats; with `views`, the sensor's rates too."""
+def _fit(
+    sensor: Sensor, chances: Array, looks: Looks, views: Viewpoints | None = None, target: float | None = None
+) -> Fit:
+    """Fit the thing's distribution and the share of repeats; with `views`, the sensor's rates too.
+
+    With a `target` log likelihood, stop as soon as it is reached or is out of reach.
+    """
     score, prior = -np.inf, (chances > 0) / np.count_nonzero(chances)
     likelihood, scales = likelihoods(sensor, looks)
     for _ in range(100):
@@ -141,7 +147,9 @@ def _fit(sensor: Sensor, chances: Array, looks: Looks, views: Viewpoints | None 
             chances = (chances * ((1 / (likelihood @ chances)) @ likelihood) + 0.1 * prior) / (len(scales) + 0.1)
         totals = likelihood @ chances
         previous, score = score, float((np.log(totals) + scales).sum())
-        if abs(score - previous) < 0.01:
+        if abs(score - previous) < max(0.01, 2e-5 * len(scales)):
+            break
+        if target is not None and not score < target < score + 30 * (score - previous):
             break
         if views is None and not sensor.repeat:
             continue  # nothing of the sensor is left to fit
@@ -184,20 +192,19 @@ def rival_sensors(sensor: Sensor, looks: Looks, views: Viewpoints) -> list[Senso
     """The sensors with the most and fewest misses, and then false alarms, that the log does not rule out."""
     even = np.full(looks.allowed.shape[1], 1 / looks.allowed.shape[1])
     best, same, rates = _fit(sensor, even, looks), views.same_place, sensor.by_view
+    limit = best.log_likelihood - CLEAR_GAIN / 2
 
     def furthest(change: Array) -> Sensor:
+        @cache
         def lean(amount: float) -> Fit:
-            leaning = sensor._replace(by_view=rates + amount * change, repeat=max(sensor.repeat, least_repeat))
-            return _fit(leaning, (best.chances + even) / 2, looks)
-
-        def is_ruled_out(amount: float) -> bool:
-            return lean(amount).log_likelihood < best.log_likelihood - CLEAR_GAIN / 2
+            leaning = best.sensor._replace(by_view=rates + amount * change)
+            return _fit(leaning, 0.9 * best.chances + 0.1 * even, looks, target=limit)
 
         if np.abs(change).max() < 1e-3:
             return sensor
-        return lean(LEANS[bisect.bisect(LEANS[:-1].tolist(), False, key=is_ruled_out)]).sensor
+        first_ruled_out = bisect.bisect(LEANS[:-1], False, key=lambda amount: lean(amount).log_likelihood < limit)
+        return lean(LEANS[first_ruled_out]).sensor
 
-    least_repeat = 0.0 if sensor.is_exact else 0.05  # a fit that starts from no repeats stays there
     more_alarms = np.minimum(4 * rates, 1 - rates)
     changes = (-rates * same, 2 * (1 - rates) * same, more_alarms * ~same, -2 * rates * ~same)
     return [furthest(change) for change in changes]
