@@ -16,6 +16,8 @@ MAX_JOINT_LAYOUTS = 4096
 MAX_JOINT_ENTRIES = 8_000_000
 CLASS_COUNTS = (4, 16, 64, 256)
 SELECTION_EPISODES = 3000
+NEAR_TIE = 6.0
+"""In held-out log likelihood."""
 TINY = 1e-300
 
 
@@ -148,8 +150,10 @@ def _select_classes(evidence: Evidence, prior: Array) -> Mixture:
     for count in CLASS_COUNTS:
         if count > 16 * best_count or (count > 4 * best_count and len(evidence.counts) > SELECTION_EPISODES):
             break
-        if (found := score(_grow_classes(independent, training, count))) > best_score:
-            best_score, best_count = found, count
+        # Once things are known to depend on each other, a near tie goes to the finer classes.
+        found = score(_grow_classes(independent, training, count))
+        if found > best_score - (0 if best_count == 1 else NEAR_TIE):
+            best_score, best_count = max(found, best_score), count
     if best_count == 1:
         return _fit_classes(independent, evidence, prior, 200)
     grown = _grow_classes(independent, evidence.reweighted(sample), best_count)

@@ -93,11 +93,12 @@ def improve(sensor: Sensor, looks: Looks, views: Viewpoints, beliefs: Array) -> 
     elsewhere = hits[~same].sum() / (tries[~same].sum() + 1)
     area_rates = _shrink(hits, tries, np.where(same, 1 - miss, elsewhere), same)
     view_rates, view_tries = area_rates[views.area], fresh.sum(axis=1)
-    if len(views.area) > len(same):
+    has_cells = len(views.area) > len(same)
+    if has_cells:
         view_rates = _shrink(fresh[:, 1], view_tries, view_rates, views.same_place)
-    # From most viewpoints elsewhere a thing is out of view, and a sighting is a false alarm.
-    away = ~views.same_place
-    false_alarm = np.quantile(view_rates[away], 0.5, weights=view_tries[away] + 1e-9, method="inverted_cdf")
+    # From most cells elsewhere, and from some whole places, a thing is out of view and a sighting is a false alarm.
+    away, share = ~views.same_place, 0.5 if has_cells else 0.25
+    false_alarm = np.quantile(view_rates[away], share, weights=view_tries[away] + 1e-9, method="inverted_cdf")
     # A thing that is nowhere gives no more than those, unless it lies outside the places and is seen there.
     outside = ~same.any(axis=1)
     area_rates[:, -1] = false_alarm
