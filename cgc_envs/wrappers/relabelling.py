@@ -1,6 +1,6 @@
 """Replaying a real step from other machine states: which of them are possible, and what each would have paid."""
 
-from collections.abc import Callable, Container, Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from itertools import takewhile
 from typing import Any, NamedTuple, Self
@@ -22,6 +22,7 @@ from cgc_envs.wrappers.encoding import Suffix
 from cgc_envs.wrappers.info import Info
 
 NO_STATE = -1
+MAX_REMEMBERED_CHECKS = 20_000
 SHOW_A_MACHINE = (
     "replaying steps needs a lone agent that is shown a machine: wrap its environment in RewardMachineTask(env, "
     "machine), or for a guide in RewardMachineObservation(env, guide.machine) instead of SubgoalObservation"
@@ -45,11 +46,6 @@ class WorldStep(NamedTuple):
     world_ended: Any = False
     world_success: Any = False
     function_rewards: Any = ()
-
-    @classmethod
-    def stack(cls, steps: Sequence["WorldStep"], fields: Container[str]) -> Self:
-        """These fields of the steps, as a batch."""
-        return cls(**{name: np.array(column) for name, column in zip(cls._fields, zip(*steps)) if name in fields})
 
 
 class Replayed(NamedTuple):
@@ -102,6 +98,7 @@ class Relabeller:
         self._pairs: Numbering[tuple[int, int]] = Numbering()
         self._slots: Numbering[Hashable] = Numbering()
         self._slot_of: dict[int, int] = {}
+        self._checked: set[Hashable] = set()
 
     @classmethod
     def for_env(cls, env: Any, assume_hidden: bool = False, find: Callable[[str], Any] | None = None) -> Self:
@@ -253,11 +250,15 @@ class Relabeller:
         return Replayed(targets, rewards, ended, task_rewards, success)
 
     def check(
-        self, states: Array, steps: WorldStep, infos: Sequence[Info], rewards: Sequence[float], ended: Sequence[bool]
+        self, states: Array, steps: list[WorldStep], infos: Sequence[Info], rewards: list[float], ended: list[bool]
     ) -> None:
-        """Raise unless replaying a batch of real steps from their own states gives what the learner was given."""
-        replayed = self.replay(states, steps)
-        if self.table.names[replayed.next_states].tolist() != [info[keys.MACHINE_STATE] for info in infos]:
+        """Raise unless replaying real steps from their own states gives what the learner was given."""
+        reached = [info[keys.MACHINE_STATE] for info in infos]
+        facts = list(zip(states.tolist(), steps, reached, rewards, ended))
+        if self._checked.issuperset(facts):
+            return
+        replayed = self.replay(states, WorldStep(*map(np.array, zip(*steps))))
+        if self.table.names[replayed.next_states].tolist() != reached:
             raise InputError("the machine moved unlike its replay: replay needs a lone agent and the very same machine")
         for paid, expected in zip(rewards, replayed.rewards.tolist()):
             if not abs(paid - expected) <= 1e-6 * max(1.0, abs(expected)):
@@ -265,8 +266,11 @@ class Relabeller:
                     f"a step paid {paid:g} where replaying it pays {expected:g}: replay cannot recompute rewards that "
                     "a wrapper above the machine changes, other than GuidedShaping and VecNormalize"
                 )
-        if replayed.terminated.tolist() != list(ended):
+        if replayed.terminated.tolist() != ended:
             raise InputError("a wrapper above the machine changes when episodes terminate: put it beneath")
+        if len(self._checked) > MAX_REMEMBERED_CHECKS:
+            self._checked.clear()
+        self._checked.update(facts)
 
     def fresh(self) -> Self:
         """A copy that has noted nothing."""

@@ -101,18 +101,17 @@ class RelabellingBuffer(ReplayBuffer):
         relabeller, rewards = self.relabeller, reward.tolist()
         terminated = [over and not info.get("TimeLimit.truncated") for over, info in zip(done.tolist(), infos)]
         relabeller.check_info(infos[0])
-        read = list(map(relabeller.read, infos, rewards, terminated))
+        steps = list(map(relabeller.read, infos, rewards, terminated))
         names = [info[PREVIOUS_MACHINE_STATE] for info in infos]
         states = relabeller.shown_states(self.suffix, obs, infos)
-        steps = WorldStep.stack(read, self.columns)
         relabeller.check(states, steps, infos, rewards, terminated)
         if not isinstance(next_obs, dict):
             for row in done.nonzero()[0]:
                 next_obs[row] = _last_observation(next_obs[row], infos[row])
-        for state, step in zip(states.tolist(), read):
+        for state, step in zip(states.tolist(), steps):
             relabeller.note(state, step.previous_labels, step.labels)
         for name, column in self.columns.items():
-            column[self.pos] = names if name == "states" else getattr(steps, name)
+            column[self.pos] = names if name == "states" else [getattr(step, name) for step in steps]
         if not self.handle_timeout_termination:
             self.timeouts[self.pos] = done > terminated
         super().add(obs, next_obs, action, reward, done, infos)

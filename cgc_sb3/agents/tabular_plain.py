@@ -102,7 +102,7 @@ class _Replayer:
         relabeller, suffix = self.relabeller, self._suffix
         row = np.array([key[: len(key) - self._after]])
         states = relabeller.shown_states(suffix, {suffix.key: row[:, -suffix.width :]} if suffix.key else row, [info])
-        relabeller.check(states, WorldStep.stack([step], relabeller.fields), [info], [reward], [terminated])
+        relabeller.check(states, [step], [info], [reward], [terminated])
         return int(states[0])
 
     def _replay(self, key: Key, next_key: Key, step: WorldStep, states: Array) -> Updates:
