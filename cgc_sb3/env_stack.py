@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import gymnasium as gym
+from gymnasium.wrappers import FlattenObservation, FrameStackObservation
 
 import cgc_envs
 from cgc_envs.envs.registry import full_id, world_of
@@ -12,7 +13,7 @@ from cgc_envs.errors import InputError
 from cgc_envs.guidance.guide import Guide
 from cgc_envs.lookup import find_attribute
 from cgc_envs.machines.machine import RewardMachine
-from cgc_envs.wrappers import GuidedShaping, RewardMachineObservation, SubgoalObservation
+from cgc_envs.wrappers import GuidedShaping, NoisyLabels, RewardMachineObservation, SubgoalObservation
 
 
 def has_machine(guide: Guide) -> bool:
@@ -34,6 +35,9 @@ class EnvStack:
     :param gamma: The learner's discount, for the shaping.
     :param n_agents: The size of a team, or None for a lone agent.
     :param replays_states: Whether the learner replays steps under other states, and so needs the guide's machine.
+    :param miss: For `NoisyLabels`.
+    :param false_alarm: For `NoisyLabels`.
+    :param frames: How many of its latest observations a lone agent is shown.
     """
 
     env_id: str
@@ -43,6 +47,9 @@ class EnvStack:
     gamma: float = 0.99
     n_agents: int | None = None
     replays_states: bool = False
+    miss: float = 0.0
+    false_alarm: float = 0.0
+    frames: int = 1
 
     def __post_init__(self) -> None:
         world_of(self.env_id, **self.env_args)  # it refuses the arguments by which `gym.make` would import a module
@@ -60,12 +67,15 @@ class EnvStack:
         """The same observations, with the task's own reward."""
         return replace(self, shaping="none", replays_states=self._needs_machine)
 
-    def single(self) -> Any:
+    def single(self, render_mode: str | None = None) -> Any:
         """A Gymnasium environment."""
-        return self._wrap(gym.make(full_id(self.env_id), **self.env_args))
+        env = self._wrap(gym.make(full_id(self.env_id), **self.env_args, render_mode=render_mode))
+        return env if self.frames == 1 else FlattenObservation(FrameStackObservation(env, self.frames))
 
     def batch(self, size: int, render_mode: str | None = None, autoreset_mode: str = "Disabled") -> Any:
         """A Gymnasium vector environment of `size` worlds, with a row for each agent."""
+        if self.frames > 1:
+            return gym.vector.SyncVectorEnv([lambda: self.single(render_mode)] * size, autoreset_mode=autoreset_mode)
         arguments = {**self.env_args, "render_mode": render_mode}
         if self.n_agents is not None:
             teams = (cgc_envs.parallel_env(self.env_id, self.n_agents, **arguments) for _ in range(size))
@@ -74,6 +84,8 @@ class EnvStack:
 
     def _wrap(self, env: Any) -> Any:
         guide = self.guide
+        if self.miss or self.false_alarm:
+            env = NoisyLabels(env, self.miss, self.false_alarm)
         if guide is None:
             return env
         guide.check_fit(env)

@@ -9,7 +9,7 @@ import click
 
 from cgc_sb3.cli import options
 from cgc_sb3.runs.algorithms import algorithm_files
-from cgc_sb3.runs.defaults import DEFAULT_DATA, GUIDES, SHAPINGS
+from cgc_sb3.runs.defaults import DEFAULT_DATA, GUIDES, PRIORS, SHAPINGS
 
 
 @click.command()
@@ -32,9 +32,15 @@ def demo(out: Path, seed: int, as_json: bool) -> None:
 @click.option("--algo", metavar="NAME", help=f"{', '.join(algorithm_files())}.  [default: dqn]")
 @click.option("--steps", type=options.COUNT, help="Training steps; for a team, joint steps.")
 @click.option("--seed", type=options.SEED, help="[default: 0]")
-@click.option("--guide", type=click.Choice(GUIDES), help="The machine that the agent is shown.")
+@click.option("--guide", type=click.Choice(GUIDES), help="What the agent is shown.")
 @click.option("--shaping", type=click.Choice(SHAPINGS), help="legs is another spelling of progress.")
 @click.option("--data", type=options.PATH, help=f"Observational data.  [default: {DEFAULT_DATA}]")
+@click.option("--data-steps", type=options.COUNT, help="Explore for this long.  [default: until it has enough]")
+@options.assignments("--data-env-arg", "data_env_args", "An argument for the explorer's environment alone.")
+@click.option("--prior", type=click.Choice(PRIORS), help="uniform ignores what the data says of where things are.")
+@click.option("--miss", type=float, help="The chance that a sighting is missed.")
+@click.option("--false-alarm", type=float, help="The chance of a false sighting at each step.")
+@click.option("--frames", type=int, metavar="N", help="Show the agent its last N observations.")
 @click.option("--counterfactual", is_flag=True, default=None, help="Also learn from steps under other machine states.")
 @click.option("--agents", type=int, metavar="N", help="Train a team of 1 to 8 that shares one policy.")
 @click.option("--resume", is_flag=True, help="Carry on from the last checkpoint.")

@@ -51,7 +51,9 @@ def solve(env: str, env_args: dict[str, Any], as_json: bool) -> None:
 @click.command()
 @click.argument("env")
 @click.option("--episodes", type=options.COUNT, default=DATA_EPISODES, show_default=True)
-@click.option("--out", type=options.PATH, required=True, help="A .npz file, or a .csv for the labels alone.")
+@click.option("--out", type=options.PATH, required=True, help="A .npz or .csv file.")
+@click.option("--explore", is_flag=True, help="Log the explorer, which seeks what it has not seen.")
+@click.option("--steps", type=options.COUNT, help="Explore for this long.  [default: until it has enough]")
 @click.option("--policy", type=options.PATH, metavar="RUN", help="Log this run's agent instead of a random one.")
 @click.option("--epsilon", type=float, default=0.1, show_default=True, help="How often that agent acts at random.")
 @options.seed
@@ -62,6 +64,8 @@ def collect(
     env: str,
     episodes: int,
     out: Path,
+    explore: bool,
+    steps: int | None,
     policy: Path | None,
     epsilon: float,
     seed: int,
@@ -75,11 +79,17 @@ def collect(
     import cgc_envs
     from cgc_envs.envs.registry import make
 
+    if explore:
+        options.refuse_given("with --explore, which takes --steps", "episodes", "policy", "epsilon")
+    else:
+        options.refuse_given("without --explore: give --episodes", "steps")
     if policy is None:
         options.refuse_given("without --policy: the agent always acts at random", "epsilon")
     bar = tqdm(total=episodes, unit="episode", desc="Collecting", delay=1)
     with bar, options.output(out, force, (".npz", ".csv")) as file:
-        if policy is None:
+        if explore:
+            data = cgc_envs.explore(make(env, **env_args), steps, seed)
+        elif policy is None:
             data = cgc_envs.collect(make(env, **env_args), episodes, seed, on_episodes=bar.update)
         else:
             from cgc_sb3.runs.collecting import collect_from_run
@@ -100,7 +110,7 @@ def collect(
 )
 @click.option("--plan", type=click.Choice(["branching", "linear"]), default="branching", show_default=True)
 @click.option("--out", type=options.PATH, metavar="MACHINE", help="Write the plan's machine.")
-@click.option("--picture", type=options.PATH, help="Draw the posterior as .png, .svg or .pdf.")
+@click.option("--picture", type=options.PATH, help="Draw the posterior and the plan as .png, .svg or .pdf.")
 @options.seed
 @options.env_arg
 @options.force
@@ -134,6 +144,8 @@ def findse(
         warnings.catch_warnings(action=None if as_json else "ignore"),  # the text has the same notes
     ):
         guide = cgc_envs.find_guidance(source, data or default_data(source, seed), plan, method, seed=seed)
+        if not guide.problem.things:
+            raise click.ClickException(f"{problem} hides nothing, so there is no sequence of places to find")
         if picture_file:
             from cgc_envs.render.guide_picture import draw_guide
 

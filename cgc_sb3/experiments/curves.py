@@ -13,7 +13,7 @@ from cgc_envs.files import PARTIAL
 from cgc_sb3.experiments.job import RESULT
 from cgc_sb3.runs.checkpoint import PROGRESS_COLUMNS, Checkpoint
 from cgc_sb3.runs.folder import RECORD, RunFolder, comparable, read_json
-from cgc_sb3.runs.settings import Settings
+from cgc_sb3.runs.settings import Controls, Settings
 
 WINDOW_EPISODES = 100
 TRAINING_POINTS = 200
@@ -99,7 +99,8 @@ def _describe(settings: Settings) -> str:
         parts.append("counterfactual")
     if settings.agents:
         parts.append(f"{settings.agents} agents")
-    return ", ".join(parts)
+    controls = settings.model_dump(include=set(Controls.model_fields), exclude_defaults=True)
+    return ", ".join([*parts, *(f"{name}={value}" for name, value in controls.items())])
 
 
 def interquartile_mean(values: Array, axis: int = 0) -> Array:

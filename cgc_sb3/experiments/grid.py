@@ -160,6 +160,8 @@ def _job(env: str, method: Method, options: RunOptions, home: Path) -> Job:
     settings, data, logger = completed(options), None, None
     if options.data is not None and options.logger is not None:
         raise InputError("`data` and `logger` are two sources of the same data: give one")
+    if (options.data or options.logger) and (settings.data_steps or settings.data_env_args):
+        raise InputError("`data_steps` and `data_env_args` are for the explorer, so not for `data` or a `logger`")
     if not settings.needs_data and (method.data or method.logger):
         raise InputError(f"`data` and `logger` are for the guides linear and branching, not for {settings.guide}")
     if options.data is not None and not os.path.isfile(home / options.data):

@@ -15,17 +15,18 @@ if TYPE_CHECKING:
 
 GUIDES = ("none", "task", "linear", "branching")
 SHAPINGS = ("none", "potential", "paper", "progress", "legs")
+PRIORS = ("data", "uniform")
 TUNED = Path(__file__).parent / "tuned"
 DATA_EPISODES = 1500
-DEFAULT_DATA = f"{DATA_EPISODES:,} episodes of a random agent"
+DEFAULT_DATA = "episodes of the explorer"
 """What `default_data` gives, in words. A sweep notices other data by a change in these."""
 
 
-def default_data(env: Any, seed: int) -> "Episodes":
+def default_data(env: Any, seed: int, steps: int | None = None) -> "Episodes":
     """The observational data of every command that is given none."""
     import cgc_envs
 
-    return cgc_envs.collect(env, DATA_EPISODES, seed)
+    return cgc_envs.explore(env, steps, seed)
 
 
 def default_guide(world: "WorldFacts") -> str:

@@ -30,7 +30,7 @@ def run_demo(out: Path, seed: int, say: Callable[[str], object]) -> dict[str, ob
     train(ENV, out, data=data, seed=seed, progress_bar=True)
     result, optimum = evaluate(out, seed=seed, last=True), cgc_envs.solve(ENV).best_steps
     say(
-        f"\n4. After {result['train_steps']:,} training steps and {data.steps:,} observational ones, "
+        f"\n4. After {data.steps + result['train_steps']:,} steps in all ({data.steps:,} of them logged), "
         f"on {result['episodes']:,} new episodes:\n"
         f"   success {result['success_rate']:.3f}, {result['mean_steps']:.1f} steps an episode. "
         f"The exact optimum is {optimum:.1f} steps.\n"

@@ -57,11 +57,9 @@ def digest(contents: bytes) -> str:
     return hashlib.sha256(contents.replace(b"\r\n", b"\n")).hexdigest()
 
 
-def data_fields(data: Episodes) -> dict[str, Any]:
-    """What a `Record` says of its run's observational data."""
-    arrays = (data.labels.astype(np.int32), data.starts.astype(np.int64))
-    fingerprint = digest(b"".join(array.tobytes() for array in arrays))
-    return {"observational_episodes": len(data), "observational_steps": data.steps, "data_digest": fingerprint}
+def data_digest(data: Episodes) -> str:
+    """What tells a run's observational data from any other."""
+    return digest(data.labels.astype(np.int32).tobytes() + data.starts.astype(np.int64).tobytes())
 
 
 def file_contents(argument: Any) -> bytes | None:
@@ -145,11 +143,12 @@ class RunFolder:
                     partial.write_bytes(contents)
         if guide is not None and has_machine(guide):
             guide.machine.save(self.path / MACHINE)
+        logged: dict[str, Any] = {}
         if data is not None:
-            from cgc_envs.guidance.store import save_guide  # loads SciPy
-
             found: Any = guide
-            save_guide(found, self.path / GUIDE)
+            found.save(self.path / GUIDE)
+            logged = {"observational_episodes": found.data_episodes, "observational_steps": found.data_steps}
+            logged["data_digest"] = data_digest(data)
         record = Record(
             version=VERSION,
             run_id=uuid.uuid4().hex,
@@ -157,7 +156,7 @@ class RunFolder:
             files=list(copies),
             libraries={name: version(name) for name in LIBRARIES},
             guide_digest=self._guide_digest(settings),
-            **({} if data is None else data_fields(data)),
+            **logged,
         )
         self._write_record(record)
 

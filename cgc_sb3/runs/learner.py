@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError
 from cgc_envs.guidance.guide import Guide
-from cgc_sb3.env_stack import EnvStack
+from cgc_sb3.env_stack import EnvStack, has_machine
 from cgc_sb3.runs.schema import Fraction, Schema
 from cgc_sb3.runs.settings import Settings, WorldFacts, seed_for
 
@@ -46,6 +46,8 @@ class Learner(ABC):
     """Whether it can learn from steps that it did not take, as `--counterfactual` asks."""
     needs_machine: ClassVar[bool] = False
     """Whether it works on the states of a machine, even without `--counterfactual`. It then cannot train a team."""
+    insists_on_machine: ClassVar[bool] = True
+    """False if it is only quicker with one, and can also be shown the subgoal of any plan."""
     has_memory: ClassVar[bool] = False
     steps_between_saves: ClassVar[int] = 2048
     """About how many steps it takes before a checkpoint may be written."""
@@ -57,6 +59,8 @@ class Learner(ABC):
         """Refuse settings under which this algorithm would go wrong."""
         if settings.counterfactual and not cls.is_off_policy:
             raise InputError(f"{settings.algo} is on-policy, so it cannot learn from --counterfactual experience")
+        if settings.frames > 1 and cls.needs_machine:
+            raise InputError(f"{settings.algo} takes no --frames: its memory is the machine")
         if settings.agents is not None and (cls.needs_machine or settings.counterfactual):
             raise InputError(
                 f"a team cannot train with {'--counterfactual' if settings.counterfactual else settings.algo}: "
@@ -67,6 +71,12 @@ class Learner(ABC):
         self.settings, self.device, self.steps = settings, device, steps
         self.values: Any = self.Hyperparameters.parse(settings.hyperparameters)
         self.seed = seed_for("training", settings.seed, steps)
+        replays = settings.counterfactual or (self.needs_machine and self.insists_on_machine)
+        if replays and guide is not None and not has_machine(guide):
+            raise InputError(
+                f"{'--counterfactual' if settings.counterfactual else settings.algo} replays steps under the states "
+                "of a finite machine, and this plan has too many, or inexact sensors: use another --algo"
+            )
         self.stack = EnvStack(
             settings.env,
             settings.env_args,
@@ -74,7 +84,10 @@ class Learner(ABC):
             settings.shaping,
             self.values.gamma,
             settings.agents,
-            replays_states=self.needs_machine or settings.counterfactual,
+            replays_states=replays or (self.needs_machine and guide is not None and has_machine(guide)),
+            miss=settings.miss,
+            false_alarm=settings.false_alarm,
+            frames=settings.frames,
         )
 
     @property

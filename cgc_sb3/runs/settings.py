@@ -12,7 +12,7 @@ from cgc_envs.errors import InputError, check_count
 from cgc_envs.machines.machine import RewardMachine
 from cgc_sb3.runs import defaults
 from cgc_sb3.runs.algorithms import learner_class
-from cgc_sb3.runs.schema import Count, Schema, Seed, lower_keys, one_of, whole_number
+from cgc_sb3.runs.schema import Count, Fraction, Schema, Seed, lower_keys, one_of, whole_number
 
 PURPOSES = ("data", "training", "validation", "evaluation")
 
@@ -44,7 +44,18 @@ TeamSize = Annotated[int, whole_number(1, 8)]
 EnvArgs = dict[str, Annotated[Any, AfterValidator(_as_stored)]]
 
 
-class Options(Schema):
+class Controls(Schema):
+    """Ways to weaken the method or its inputs, as `train` explains. By default none applies."""
+
+    prior: Annotated[str, one_of("prior", defaults.PRIORS)] = "data"
+    data_steps: Count | None = None
+    data_env_args: EnvArgs = {}
+    miss: Fraction = 0.0
+    false_alarm: Fraction = 0.0
+    frames: Annotated[int, whole_number(1, 64)] = 1
+
+
+class Options(Controls):
     """What a user may choose, as `train` explains. None leaves the choice to the defaults."""
 
     algo: str | None = None
@@ -57,7 +68,7 @@ class Options(Schema):
     hyperparameters: Annotated[dict[str, Any], AfterValidator(lower_keys)] = {}
 
 
-class Settings(Schema):
+class Settings(Controls):
     """All that defines a run, with nothing left open. With a team, `steps` are joint steps."""
 
     env: str
@@ -82,6 +93,8 @@ class WorldFacts(NamedTuple):
 
     takes_data: bool
     """Whether a guide can be found for it from data."""
+    hides_things: bool
+    """Whether its problem names things that are hidden in places."""
     has_task: bool
     machine_pays: bool
     """Whether its task machine pays the reward, and so is already shown to the agent."""
@@ -92,12 +105,27 @@ def _facts_of(env_id: str, env_args: dict[str, Any]) -> WorldFacts:
     world, task = world_of(env_id, **env_args)
     if task is not None:
         task.check_labels(world.propositions)
+    hides_things = world.problem() is not None and task is None
     return WorldFacts(
-        takes_data=world.problem() is not None and task is None,
+        takes_data=hides_things or (task is not None and bool(task.accepting) and not world.hides_state),
+        hides_things=hides_things,
         has_task=task is not None or bool(world.tasks()),
         machine_pays=task is not None,
         hides_state=world.hides_state,
     )
+
+
+def _check_controls(settings: Settings, world: WorldFacts) -> None:
+    if (settings.data_steps or settings.data_env_args or settings.prior != "data") and not settings.needs_data:
+        raise InputError(
+            f"--prior, --data-steps and --data-env-arg are not for --guide {settings.guide}: it has no data"
+        )
+    if settings.prior != "data" and not world.hides_things:
+        raise InputError(f"{settings.env} hides no things, so there is no prior to choose")
+    if settings.data_env_args:
+        world_of(settings.env, **settings.env_args | settings.data_env_args)
+    if settings.frames > 1 and (settings.agents or settings.counterfactual):
+        raise InputError("--frames is for a lone agent, without --counterfactual")
 
 
 def complete(env: str, options: Options, seed: int = 0) -> Settings:
@@ -118,10 +146,16 @@ def complete(env: str, options: Options, seed: int = 0) -> Settings:
         counterfactual=bool(options.counterfactual),
         agents=options.agents,
         env_args=options.env_args,
+        **{name: getattr(options, name) for name in Controls.model_fields},
         hyperparameters=learner.Hyperparameters.parse(tuned).changed(options.hyperparameters).model_dump(),
     )
+    _check_controls(settings, world)
     if settings.needs_data and not world.takes_data:
-        raise InputError(f"--guide {guide} needs things hidden in places, which {env} does not have: use --guide task")
+        raise InputError(
+            f"{env} hides something that is no thing in a place, so data cannot guide it: use --guide task"
+        )
+    if guide == "linear" and not world.hides_things:
+        raise InputError(f"--guide linear needs things hidden in places, which {env} does not have")
     if guide == "task" and not world.has_task:
         raise InputError(f"{env} has no task machine for --guide task")
     if shaping != "none" and guide == "none":

@@ -2,19 +2,18 @@
 
 from typing import Any
 
-import gymnasium as gym
-
 import cgc_envs
 from cgc_envs.data.episodes import Episodes
 from cgc_envs.envs.registry import full_id, world_of
 from cgc_envs.errors import InputError
 from cgc_envs.files import PathLike
 from cgc_envs.guidance.guide import Guide, MachineGuide
+from cgc_sb3.env_stack import EnvStack
 from cgc_sb3.runs.agent import restore_learner
 from cgc_sb3.runs.algorithms import learner_class
 from cgc_sb3.runs.checkpoint import Checkpoint
 from cgc_sb3.runs.defaults import default_data
-from cgc_sb3.runs.folder import RunFolder, check_unused, comparable, data_fields, locked
+from cgc_sb3.runs.folder import RunFolder, check_unused, comparable, data_digest, locked
 from cgc_sb3.runs.loop import run_training
 from cgc_sb3.runs.settings import Options, Settings, complete, seed_for
 
@@ -33,6 +32,12 @@ def train(
     env_args: dict[str, Any] | None = None,
     hyperparameters: dict[str, Any] | None = None,
     data: Episodes | PathLike | None = None,
+    data_steps: int | None = None,
+    data_env_args: dict[str, Any] | None = None,
+    prior: str | None = None,
+    miss: float | None = None,
+    false_alarm: float | None = None,
+    frames: int | None = None,
     resume: bool = False,
     device: str = "cpu",
     progress_bar: bool = False,
@@ -50,16 +55,24 @@ def train(
     :param agents: Train a team of this size that shares one policy.
     :param env_args: The world's arguments, as for `gym.make`.
     :param hyperparameters: Changes to the algorithm's, by name.
-    :param data: The observational data for a plan, or its file. By default it is collected.
+    :param data: The observational data for a plan, or its file. By default the explorer logs it.
+    :param data_steps: How many steps the explorer logs. By default it stops when it has enough.
+    :param data_env_args: Changes to `env_args` for the explorer alone, as for data from another distribution.
+    :param prior: "uniform" ignores what the data says of where things are.
+    :param miss: The chance that a `sees_` label is missed, in the data and afterwards.
+    :param false_alarm: The chance at each step that one holds for no reason.
+    :param frames: Show the agent this many of its latest observations.
     :param resume: Carry on with the run in `out`, if there is one. Whatever is left out is then the run's, and
         whatever is given must agree with it, but for a larger `steps`.
     :param device: A torch device.
     :param progress_bar: Show one on standard error.
     :return: The final checkpoint.
     """
-    choices = {"algo": algo, "guide": guide, "shaping": shaping, "counterfactual": counterfactual, "agents": agents}
-    tables = {"env_args": env_args or {}, "hyperparameters": hyperparameters or {}}
-    options = Options.parse({"steps": steps, **choices, **tables})
+    given = {"algo": algo, "steps": steps, "guide": guide, "shaping": shaping, "counterfactual": counterfactual}
+    given |= {"agents": agents, "env_args": env_args, "hyperparameters": hyperparameters, "frames": frames}
+    given |= {"data_steps": data_steps, "data_env_args": data_env_args or None, "prior": prior}
+    given |= {"miss": miss, "false_alarm": false_alarm}
+    options = Options.parse({name: value for name, value in given.items() if value is not None})
     folder = RunFolder(out)
     if resume and folder.is_created:
         with locked(folder.path):
@@ -100,17 +113,22 @@ def _find_guide(settings: Settings, data: Episodes | None) -> tuple[Guide | None
         return None, None
     if not settings.needs_data:
         return MachineGuide(cgc_envs.task_machine(settings.env, **settings.env_args)), None
-    env = gym.make(settings.env, **settings.env_args)
+    noise, seed = {"miss": settings.miss, "false_alarm": settings.false_alarm}, seed_for("data", settings.seed)
+    env, map_data = EnvStack(settings.env, settings.env_args, **noise).single(), None
     if data is None:
-        data = default_data(env, seed_for("data", settings.seed))
-    return cgc_envs.find_guidance(env, data, settings.guide), data
+        logged = EnvStack(settings.env, settings.env_args | settings.data_env_args, **noise).single()
+        data = default_data(logged, seed, settings.data_steps)
+    elif data.positions is None and not data.observations:  # labels alone cannot tell progress
+        map_data = default_data(env, seed)
+    return cgc_envs.find_guidance(env, data, settings.guide, map_data=map_data, prior=settings.prior), data
 
 
 def _resumed_settings(folder: RunFolder, env: str | None, seed: int | None, options: Options) -> Settings:
     """The run's settings, once all that was given is seen to agree with them."""
     stored = folder.settings()
     values = learner_class(stored.algo).Hyperparameters.parse(stored.hyperparameters | options.hyperparameters)
-    given = dict(options) | {"env": env and full_id(env), "seed": seed, "env_args": stored.env_args | options.env_args}
+    given = options.model_dump(exclude_unset=True)
+    given |= {"env": env and full_id(env), "seed": seed, "env_args": stored.env_args | options.env_args}
     given["hyperparameters"] = values.model_dump(exclude_unset=True)
     asked = Settings.parse(dict(stored) | {name: value for name, value in given.items() if value is not None})
     has, extended = comparable(stored), stored.model_copy(update={"steps": max(stored.steps, asked.steps)})
@@ -123,8 +141,10 @@ def _resumed_settings(folder: RunFolder, env: str | None, seed: int | None, opti
 
 
 def _check_same_data(folder: RunFolder, data: Episodes | None) -> None:
-    fields = {} if data is None else data_fields(data)
-    if any(getattr(folder.record, name) not in (None, value) for name, value in fields.items()):
+    if data is None:
+        return
+    stored = folder.record.data_digest or folder.record.observational_steps  # format 1 has only the size
+    if stored not in (data_digest(data), data.steps):
         raise InputError(f"{folder.path} found its guide from other data, so it cannot be resumed with this --data")
 
 

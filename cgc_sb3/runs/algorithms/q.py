@@ -23,6 +23,7 @@ class TabularLearner(Learner):
     default_steps = 300_000
     is_off_policy = True
     needs_machine = True  # the compiled loop steps a machine's table
+    insists_on_machine = False
     steps_between_saves = 50_000
 
     @classmethod
