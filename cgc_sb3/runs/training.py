@@ -102,6 +102,8 @@ def train(
 def _given_data(settings: Settings, data: Episodes | PathLike | None) -> Episodes | None:
     if data is not None and not settings.needs_data:
         raise InputError(f"--data is for --guide linear and branching, not for --guide {settings.guide}")
+    if data is not None and (settings.data_steps or settings.data_env_args):
+        raise InputError("--data-steps and --data-env-arg tell the explorer what to log, so they cannot go with --data")
     if data is None or isinstance(data, Episodes):
         return data
     problem = world_of(settings.env, **settings.env_args)[0].problem()
