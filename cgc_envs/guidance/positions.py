@@ -12,7 +12,7 @@ from cgc_envs.arrays import Array, Memo, distinct_rows
 from cgc_envs.data.episodes import Episodes
 from cgc_envs.errors import InputError, check_choice
 from cgc_envs.guidance.inference.problem import Problem
-from cgc_envs.lookup import find_attribute
+from cgc_envs.lookup import find_attribute, layers, own_attribute
 
 MAX_CELLS = 200_000
 MAX_CONTINUOUS_ENTRIES = 3
@@ -136,13 +136,13 @@ def default_position(env: Any) -> tuple[int, ...] | None:
 
     They are all but those that our wrappers appended, if they are whole numbers or a few floats.
     """
-    space, layer = observation_space_of(env), env
-    while layer is not None:
-        if not vars(layer).keys().isdisjoint(("machine", "follower")):
-            if not hasattr(layer, "env"):  # one of our worlds, with its task built in
-                return tuple(range(len(layer.world.observation_sizes)))
-            space = observation_space_of(layer.env)
-        layer = getattr(layer, "env", None)
+    space = observation_space_of(env)
+    for layer in layers(env):
+        if own_attribute(layer, "machine") is None and own_attribute(layer, "follower") is None:
+            continue
+        if not hasattr(layer, "env"):  # one of our worlds, with its task built in
+            return tuple(range(len(layer.world.observation_sizes)))
+        space = observation_space_of(layer.env)
     if isinstance(space, spaces.Tuple) and all(isinstance(part, spaces.Discrete) for part in space):
         return tuple(range(len(space)))
     if space.shape is None or space.dtype is None or len(space.shape) > 1:

@@ -23,9 +23,7 @@ def as_json(cgc, line):
 def test_the_demo_runs_the_main_job(cgc, tmp_path):
     result = as_json(cgc, "demo --out demo")
     assert result["success_rate"] >= 0.99 and result["mean_success_steps"] <= 70 and result["sequence"][-1] == "red"
-    assert (result["train_steps"], round(result["best_steps"], 1)) == (50_000, 63.8) and result[
-        "observational_steps"
-    ] > 10**6
+    assert result["train_steps"] + result["observational_steps"] <= 50_000 and round(result["best_steps"], 1) == 63.8
     assert all((tmp_path / "demo" / name).stat().st_size > 10_000 for name in ("episode.gif", "learning_curve.png"))
 
 
@@ -74,7 +72,13 @@ def test_machine_commands(cgc, write, tmp_path):
         ("findse TaxiAirports-v0 --data mine.csv", "missing column"),
         ("train TaxiAirports-v0 --out .", "already exists"),
         ("train TaxiAirports-v0 --algo ppo --counterfactual", "on-policy"),
-        ("train Office-v0 --guide branching", "hidden in places"),
+        ("train Office-v0 --guide linear", "hidden in places"),
+        ("train TwoKeys-v0 --guide branching", "use --guide task"),
+        ("train Office-v0 --prior uniform", "no prior to choose"),
+        ("train Office-v0 --guide task --data-steps 100", "it has no data"),
+        ("train Office-v0 --data mine.csv --data-steps 100", "cannot go with --data"),
+        ("train LockedDoors-v0 --data-env-arg slp=0.1", "did you mean 'slip'"),
+        ("train LockedDoors-v0 --frames 4 --agents 2", "lone agent"),
         ("train Office-v0 --set gama=0.5", "did you mean 'gamma'"),
         ("train Office-v0 --device gpu", "device 'gpu'"),
         ("train TaxiAirports-v0 --agents 9", "from 1 to 8"),
@@ -90,7 +94,7 @@ def test_machine_commands(cgc, write, tmp_path):
         ("train Cookie-v0 --algo lrm-dqrm --set search_effort=0", "search_effort must be greater"),
         ("train Office-v0 --seed 12345678901234567890123", "--seed"),
         ("train Office-v0 --env-arg max_episode_steps=12345678901234567890123", "too large"),
-        ("train Office-v0 --data mine.csv", "--data is for"),
+        ("train Office-v0 --guide task --data mine.csv", "--data is for"),
         ("collect Office-v0 --out a.npz --epsilon 0.5", "--epsilon has no effect"),
         ("findse TaxiAirports-v0 --out a.rm --picture a.bmp", "a.bmp: the name must end in"),
         ("machine learn --data mine.csv --env-arg slip=0", "--env-arg has no effect"),

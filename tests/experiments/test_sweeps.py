@@ -120,7 +120,7 @@ def test_the_papers_experiments_are_valid(name):
         ("seeds = 3", "logger = { epsilom = 1 }", "did you mean 'epsilon'"),
         ("seeds = 3", "logger = { hyperparameters = { gama = 1 } }", "did you mean 'gamma'"),
         ("seeds = 3", 'logger = {}\ndata = "task.rm"', "give one"),
-        ("seeds = 3", 'data = "task.rm"', "no method uses"),
+        ("seeds = 3", 'data = "task.rm"\nguide = "task"', "no method uses"),
         ("seeds = 3", "seeds = []", "at least one"),
         ("seeds = 3", "seeds = 12345678901234567890123", "seeds must be a whole number"),
         ("seeds = 3", 'eval_policy = "lats"', "did you mean 'last'"),

@@ -31,8 +31,7 @@ NO_SENSE = {
     ("LetterWorld", "dqrm"): "counters",
     ("LetterWorld", "lrm-dqrm"): "nothing to learn",
     ("Office", "lrm-dqrm"): "nothing to learn",
-    ("Warehouse", "dqrm"): "no finite machine",
-    ("Warehouse", "q"): "no finite machine",
+    ("Warehouse", "dqrm"): "states of a finite machine",
     ("Craft", "lrm-dqrm"): "nothing to learn",
 }
 
