@@ -52,6 +52,8 @@ class Method(RunOptions):
     """An entry of `algorithms`."""
 
     name: str | None = None
+    worlds: Annotated[list[str], ONE_OR_MORE] | None = None
+    """Run it on these of the grid's worlds alone."""
     quick: RunOptions = RunOptions()
 
 
@@ -118,6 +120,10 @@ def _jobs(grid: Grid, home: Path, seeds: list[int], quick: bool) -> list[Job]:
         )
     jobs: dict[Path, Job] = {}
     for env, method in itertools.product(grid.worlds, grid.algorithms):
+        for world in method.worlds or ():
+            check_choice("world of this grid", world, grid.worlds)
+        if method.worlds is not None and env not in method.worlds:
+            continue
         layers = [grid, method, RunOptions(steps=QUICK_STEPS), grid.quick, method.quick] if quick else [grid, method]
         template = _job(env, method, _merged(layers), home)._replace(
             eval_episodes=QUICK_EPISODES if quick else grid.eval_episodes, eval_policy=grid.eval_policy
@@ -155,7 +161,8 @@ def _job(env: str, method: Method, options: RunOptions, home: Path) -> Job:
 
     def completed(chosen: Options) -> Settings:
         env_args = {name: carried(value) for name, value in (options.env_args | chosen.env_args).items()}
-        return complete(env, chosen.model_copy(update={"env_args": env_args}))
+        data_env_args = {name: carried(value) for name, value in chosen.data_env_args.items()}
+        return complete(env, chosen.model_copy(update={"env_args": env_args, "data_env_args": data_env_args}))
 
     settings, data, logger = completed(options), None, None
     if options.data is not None and options.logger is not None:

@@ -100,6 +100,7 @@ def _train_and_score(job: Job, scratch: Path) -> Path:
 
     def train_here(settings: Settings, folder: Path, **changes: Any) -> None:
         changes["env_args"] = {name: local(value) for name, value in settings.env_args.items()}
+        changes["data_env_args"] = {name: local(value) for name, value in settings.data_env_args.items()}
         train(out=folder, **dict(settings) | changes)
 
     data, run = local(job.data), scratch / "run"

@@ -74,10 +74,11 @@ def comparable(settings: Settings, carried: dict[str, bytes] | None = None) -> d
 
     `carried` has the contents of files that need not be on this disk, by path.
     """
-    table = settings.model_dump(exclude={"env_args", "hyperparameters"}) | settings.hyperparameters
-    for name, value in settings.env_args.items():
-        contents = (carried or {}).get(str(value)) or file_contents(value)
-        table[f"--env-arg {name}"] = value if contents is None else f"<file {digest(contents):.12}>"
+    table = settings.model_dump(exclude={"env_args", "data_env_args", "hyperparameters"}) | settings.hyperparameters
+    for option, arguments in (("--env-arg", settings.env_args), ("--data-env-arg", settings.data_env_args)):
+        for name, value in arguments.items():
+            contents = (carried or {}).get(str(value)) or file_contents(value)
+            table[f"{option} {name}"] = value if contents is None else f"<file {digest(contents):.12}>"
     return table
 
 

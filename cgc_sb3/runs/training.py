@@ -131,6 +131,7 @@ def _resumed_settings(folder: RunFolder, env: str | None, seed: int | None, opti
     values = learner_class(stored.algo).Hyperparameters.parse(stored.hyperparameters | options.hyperparameters)
     given = options.model_dump(exclude_unset=True)
     given |= {"env": env and full_id(env), "seed": seed, "env_args": stored.env_args | options.env_args}
+    given["data_env_args"] = stored.data_env_args | options.data_env_args
     given["hyperparameters"] = values.model_dump(exclude_unset=True)
     asked = Settings.parse(dict(stored) | {name: value for name, value in given.items() if value is not None})
     has, extended = comparable(stored), stored.model_copy(update={"steps": max(stored.steps, asked.steps)})
