@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from cgc_envs.machines.learning import learn_machine
     from cgc_envs.machines.machine import RewardMachine
     from cgc_envs.machines.projection import split_machine
+    from cgc_envs.render.display import set_style
     from cgc_envs.solving import solve
     from cgc_envs.tabular.grid import Action, Grid
     from cgc_envs.tabular.world import Sprite, World
@@ -34,6 +35,7 @@ _HOMES = {
     "learn_machine": "machines.learning",
     "RewardMachine": "machines.machine",
     "split_machine": "machines.projection",
+    "set_style": "render.display",
     "solve": "solving",
     "aec_env": "teams",
     "parallel_env": "teams",
@@ -46,7 +48,7 @@ __all__ = [
     "Action", "Episodes", "Grid", "InputError", "MachineBuilder", "Problem", "RewardMachine", "Sprite", "Thing",
     "World", "aec_env", "collect", "explore", "find_guidance", "learn_machine",
     "load_guide", "parallel_env", "register_world",
-    "solve", "split_machine", "task_machine",
+    "set_style", "solve", "split_machine", "task_machine",
 ]  # fmt: skip
 
 

@@ -6,9 +6,12 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 
 from cgc_envs.arrays import Memo
+from cgc_envs.errors import InputError
 from cgc_envs.guidance.follower import Caption
+from cgc_envs.lookup import find_attribute
 from cgc_envs.machines.propositions import Propositions
 from cgc_envs.render.scene import Scene
+from cgc_envs.render.style import DEFAULT_STYLE, Style
 from cgc_envs.render.text import draw_text
 from cgc_envs.tabular.grid import Cell
 from cgc_envs.tabular.world import Sprite, World
@@ -38,8 +41,12 @@ class Display:
         self._posts_awaited = 0
         self._scene: Scene | None = None
         self._sprites = Memo(self._list_sprites)
+        self._style = DEFAULT_STYLE
         self._painter: Painter | None = None
         self._window: Window | None = None
+
+    def restyle(self, style: Style) -> None:
+        self._style, self._painter = style, None
 
     def _list_sprites(self, key: tuple[Hashable, frozenset[str] | None]) -> tuple[Sprite, ...]:
         shared, rooms = key
@@ -76,7 +83,7 @@ class Display:
         if self._painter is None:
             from cgc_envs.render.painter import Painter
 
-            self._painter = Painter(self.world.grid, type(self.world).__name__, len(scene.agents))
+            self._painter = Painter(self.world.grid, type(self.world).__name__, len(scene.agents), self._style)
         frame = self._painter.paint(scene)
         if self.mode == "rgb_array":
             return frame
@@ -94,3 +101,26 @@ class Display:
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_painter": None, "_window": None}  # pygame's objects do not pickle
+
+
+def set_style(env: Any, theme: str = "dark", scale: float = 1, panel: bool = True) -> None:
+    """Choose how a world's frames look from now on.
+
+    :param env: A world with a render mode: single, vector or team, under any wrappers.
+    :param theme: `dark`, or `light` for print.
+    :param scale: A multiple of the usual size, from 0.1 to 10. Frames are drawn at that size, not stretched to it.
+    :param panel: Whether to show the side panel.
+    """
+    style, displays = Style(theme, scale, panel), displays_of(env)
+    if not displays:
+        raise InputError("only a `World` that was made with a render_mode, in this process, takes a style")
+    for display in displays:
+        display.restyle(style)
+
+
+def displays_of(env: Any) -> list[Display]:
+    """Those of all the worlds in an environment; none if it does not render, or renders in its own way."""
+    core = env.unwrapped
+    if hasattr(core, "envs"):
+        return [display for copy in core.envs for display in displays_of(copy)]
+    return [display for display in find_attribute(core, "displays") or () if isinstance(display, Display)]

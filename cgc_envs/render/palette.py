@@ -2,8 +2,7 @@
 
 Colour = tuple[int, int, int]
 
-BACKGROUND, WALL, PANEL = (22, 25, 35), (44, 49, 66), (30, 34, 47)
-TEXT, FAINT, INK, WHITE = (236, 239, 244), (140, 149, 171), (32, 34, 44), (255, 255, 255)
+INK, WHITE, UNKNOWN_PLACE = (32, 34, 44), (255, 255, 255), (140, 149, 171)
 ROOMS = {
     "green": (134, 203, 146),
     "red": (232, 140, 134),

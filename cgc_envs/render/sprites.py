@@ -1,11 +1,12 @@
 """The shapes of things, drawn large on a 100 × 100 grid and then scaled down smoothly."""
 
+import math
 from collections.abc import Callable
 
-from cgc_envs.render.canvas import pygame, write
+from cgc_envs.files import PathLike
+from cgc_envs.render.canvas import load_image, pygame, write
 from cgc_envs.render.palette import AGENTS, INK, NUMBERED, WHITE, Colour, blend
 
-SCALE = 2
 WOOD, LEAF, RED = (140, 96, 60), (46, 140, 70), (214, 40, 48)
 PINE, STEEL = (222, 178, 116), (215, 220, 228)
 MATERIALS = {"a": WOOD, "d": LEAF, "f": (90, 100, 120), "g": (200, 140, 0), "h": (226, 50, 150)}
@@ -13,27 +14,32 @@ WORKSHOPS = {"b": (40, 110, 230), "c": (0, 140, 140), "e": RED}
 
 
 class Pen:
-    """Draws outlined shapes."""
+    """Draws outlined shapes, with `scale` pixels to each unit of the grid."""
 
-    def __init__(self) -> None:
-        self.surface = pygame.Surface((100 * SCALE, 100 * SCALE), pygame.SRCALPHA)
+    def __init__(self, scale: int) -> None:
+        self.scale = scale
+        self.surface = pygame.Surface((100 * self.scale, 100 * self.scale), pygame.SRCALPHA)
 
     def disc(self, colour: Colour, x: float, y: float, radius: float, outline: float = 3) -> None:
         for shade, size in ((INK, radius + outline), (colour, radius)):
-            pygame.draw.circle(self.surface, shade, (x * SCALE, y * SCALE), size * SCALE)
+            pygame.draw.circle(self.surface, shade, (x * self.scale, y * self.scale), size * self.scale)
 
     def box(self, colour: Colour, x: int, y: int, width: int, height: int, corner: int = 4, outline: int = 3) -> None:
         for shade, margin in ((INK, outline), (colour, 0)):
-            rect = [SCALE * value for value in (x - margin, y - margin, width + 2 * margin, height + 2 * margin)]
-            pygame.draw.rect(self.surface, shade, rect, border_radius=(corner + margin) * SCALE)
+            rect = [self.scale * value for value in (x - margin, y - margin, width + 2 * margin, height + 2 * margin)]
+            pygame.draw.rect(self.surface, shade, rect, border_radius=(corner + margin) * self.scale)
 
     def shape(self, colour: Colour, *coordinates: int) -> None:
-        points = [(x * SCALE, y * SCALE) for x, y in zip(coordinates[::2], coordinates[1::2])]
+        points = [(x * self.scale, y * self.scale) for x, y in zip(coordinates[::2], coordinates[1::2])]
         pygame.draw.polygon(self.surface, colour, points)
 
     def text(self, text: str, x: int, y: int, size: int, colour: Colour = INK) -> None:
-        letters = write(text, size * SCALE, colour)
-        self.surface.blit(letters, letters.get_rect(center=(x * SCALE, y * SCALE)))
+        letters = write(text, size * self.scale, colour)
+        self.surface.blit(letters, letters.get_rect(center=(x * self.scale, y * self.scale)))
+
+    def image(self, path: PathLike) -> None:
+        picture = load_image(path, self.surface.get_width())
+        self.surface.blit(picture, picture.get_rect(center=self.surface.get_rect().center))
 
 
 def _tint(text: str) -> Colour:
@@ -193,9 +199,13 @@ SHAPES: dict[str, Callable[[Pen, str], None]] = {
 }  # fmt: skip
 
 
-def draw_sprite(kind: str, text: str, size: int) -> pygame.Surface:
-    pen = Pen()
-    if kind in SHAPES:
+def draw_sprite(kind: str, text: str, size: int, image: PathLike | None = None) -> pygame.Surface:
+    """A square of `size` pixels. `Sprite` explains the other arguments."""
+    pen = Pen(max(2, math.ceil(size / 64)))
+    if image is not None:
+        pen.image(image)
+        pen.text(text, 50, 52, 52)
+    elif kind in SHAPES:
         SHAPES[kind](pen, text)
     else:
         _letter(pen, text or kind)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from cgc_envs.guidance.inference.problem import Problem
@@ -21,12 +22,14 @@ class Sprite(NamedTuple):
     :param kind: a shape in `render.sprites`. Any other kind is drawn as letters.
     :param text: what is written on it.
     :param hidden: whether an agent in another room cannot know of it.
+    :param image: an image file to draw in place of the kind's shape.
     """
 
     cell: Cell
     kind: str
     text: str = ""
     hidden: bool = False
+    image: str | Path | None = None
 
 
 class World(ABC, Generic[Shared]):

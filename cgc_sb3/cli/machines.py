@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from cgc_envs.machines.machine import RewardMachine
 
 DOT_SUFFIXES = (".dot", ".gv")
+ENV_ID = r"([\w:.-]+/)?[\w.-]+-v\d+"
 dialect = click.option(
     "--dialect", type=click.Choice(["cgc", "icarte", "qrm", "neary"]), help="[default: told from the file's shape]"
 )
@@ -35,7 +36,7 @@ def _load(file_or_formula: str, dialect: str | None) -> "RewardMachine":
 def write_machine(machine: "RewardMachine", out: Path) -> None:
     """Write a picture, DOT or our own format, as the file's name says."""
     if out.suffix.lower() in options.PICTURES:
-        from cgc_envs.render.figures import draw_machine
+        from cgc_envs.render.machine_picture import draw_machine
 
         draw_machine(machine, out)
     else:
@@ -72,17 +73,28 @@ def check(file: str, env: str | None, strict: bool, dialect: str | None, as_json
 
 
 @machine.command()
-@given_machine
+@click.argument("source", metavar="FILE-or-FORMULA-or-ENV")
 @target
 @click.option(
     "--out", type=options.PATH, help="A .png, .svg, .pdf or .dot file.  [default: beside FILE, or machine.png]"
 )
 @dialect
+@options.env_arg
 @options.force
-def show(file: str, target: Path | None, out: Path | None, dialect: str | None, force: bool) -> None:
-    """Draw a machine."""
-    default = Path(file if os.path.isfile(file) else "machine").with_suffix(".png")
-    loaded, out = _load(file, dialect), _one_output(target, out) or default
+def show(
+    source: str, target: Path | None, out: Path | None, dialect: str | None, env_args: dict[str, Any], force: bool
+) -> None:
+    """Draw a machine, or a world's task."""
+    from cgc_envs import task_machine
+
+    is_file = os.path.isfile(source)
+    if not is_file and re.fullmatch(ENV_ID, source):
+        options.refuse_given("on a world", "dialect")
+        loaded = task_machine(source, **env_args)
+    else:
+        options.refuse_given("on a file or a formula", "env_args")
+        loaded = _load(source, dialect)
+    out = _one_output(target, out) or Path(source if is_file else "machine").with_suffix(".png")
     with options.output(out, force, (*options.PICTURES, *DOT_SUFFIXES)) as written:
         write_machine(loaded, written)
     options.tell(f"Wrote {out}.")

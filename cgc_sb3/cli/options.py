@@ -57,6 +57,14 @@ last = click.option("--last", is_flag=True, help="Use the policy that training e
 force = click.option("--force", is_flag=True, help="Replace output files that exist.")
 
 
+def style(command: Command) -> Command:
+    """How frames look. The command gets the fields of `Style`."""
+    theme = click.option("--theme", type=click.Choice(["dark", "light"]), default="dark", show_default=True)
+    scale = click.option("--scale", type=float, default=1.0, help="A multiple of the frames' usual size.")
+    panel = click.option("--panel/--no-panel", default=True, help="Show the side panel, or leave it out.")
+    return theme(scale(panel(command)))
+
+
 def emit(as_json: bool, record: dict[str, Any], text: str) -> None:
     """Print a command's result, in the form that was asked for."""
     click.echo(json.dumps(record, allow_nan=False) if as_json else text)

@@ -95,12 +95,16 @@ def evaluate(run: Path, episodes: int, seed: int, last: bool, as_json: bool) -> 
 @options.seed
 @options.last
 @options.force
-def watch(run: Path, video: Path | None, episodes: int, max_steps: int, seed: int, last: bool, force: bool) -> None:
+@options.style
+def watch(
+    run: Path, video: Path | None, episodes: int, max_steps: int, seed: int, last: bool, force: bool, **style: Any
+) -> None:
     """Watch a run's agent."""
+    from cgc_envs.render.style import Style
     from cgc_envs.render.video import write_video
     from cgc_sb3.runs.watching import episode_frames, show
 
-    frames = episode_frames(run, episodes, seed, max_steps, click.echo, last)
+    frames = episode_frames(run, episodes, seed, max_steps, click.echo, last, Style(**style))
     if video is None:
         return show(frames, str(run))
     with options.output(video, force, (".gif", ".mp4")) as file:

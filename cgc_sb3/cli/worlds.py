@@ -160,11 +160,13 @@ def findse(
 @click.argument("env")
 @click.option("--seed", type=options.SEED)
 @options.env_arg
-def play(env: str, seed: int | None, env_args: dict[str, Any]) -> None:
+@options.style
+def play(env: str, seed: int | None, env_args: dict[str, Any], **style: Any) -> None:
     """Play a world with the arrow keys."""
+    from cgc_envs.render.style import Style
     from cgc_sb3.runs.watching import play_by_hand
 
-    play_by_hand(env, env_args, seed, click.echo)
+    play_by_hand(env, env_args, seed, click.echo, Style(**style))
 
 
 COMMANDS = (list_all, solve, collect, findse, play)

@@ -10,7 +10,8 @@ from cgc_envs.envs.registry import make, world_of
 from cgc_envs.errors import InputError, check_count
 from cgc_envs.files import PathLike
 from cgc_envs.lookup import find_attribute
-from cgc_envs.render.display import FRAMES_PER_SECOND
+from cgc_envs.render.display import FRAMES_PER_SECOND, displays_of
+from cgc_envs.render.style import DEFAULT_STYLE, Style
 from cgc_envs.wrappers import SubgoalObservation
 from cgc_sb3.runs.agent import load_policy
 from cgc_sb3.runs.defaults import default_data
@@ -21,12 +22,20 @@ PAUSE_FRAMES = 8
 
 
 def episode_frames(
-    run: PathLike, episodes: int, seed: int, max_steps: int, report: Callable[[str], object], last: bool = False
+    run: PathLike,
+    episodes: int,
+    seed: int,
+    max_steps: int,
+    report: Callable[[str], object],
+    last: bool = False,
+    style: Style = DEFAULT_STYLE,
 ) -> Iterator[Array]:
     """Frames of greedy episodes, each cut off after `max_steps`. `report` gets a line on each."""
     actor = load_policy(run, last).actor
     for episode in range(check_count("episodes", episodes)):
         with closing(actor.stack.batch(1, "rgb_array")) as env:
+            for display in displays_of(env):
+                display.restyle(style)
             for totals in play(env, actor, seed_for("evaluation", seed, episode)):
                 yield (frame := env.render()[0])
                 if totals.lengths[0] >= max_steps:
@@ -58,11 +67,19 @@ def show(frames: Iterator[Array], title: str) -> None:
             window.show(frame)
 
 
-def play_by_hand(env_id: str, env_args: dict[str, Any], seed: int | None, report: Callable[[str], object]) -> None:
+def play_by_hand(
+    env_id: str,
+    env_args: dict[str, Any],
+    seed: int | None,
+    report: Callable[[str], object],
+    style: Style = DEFAULT_STYLE,
+) -> None:
     """Play with the arrow keys until the window is closed. `report` gets a line on each episode."""
     world_of(env_id, **env_args)  # it refuses what is not the world's, such as a second render mode
     env = make(env_id, render_mode="rgb_array", **env_args)
-    find_attribute(env, "displays")[0].reveals = False
+    (display,) = displays_of(env)
+    display.reveals = False
+    display.restyle(style)
     with closing(open_window(f"{env_id}: arrow keys to move, Esc to leave", "")) as window:
         if find_attribute(env, "problem") is not None:
             env = SubgoalObservation(env, cgc_envs.find_guidance(env, default_data(make(env_id, **env_args), 0)))

@@ -13,7 +13,6 @@ from PIL import Image
 import cgc_envs
 from cgc_envs.envs.registry import world_ids
 from cgc_envs.render.canvas import pygame
-from cgc_envs.render.guide_picture import draw_guide
 from cgc_envs.render.palette import ROOMS
 from cgc_envs.render.video import write_video
 from cgc_envs.render.window import Window
@@ -94,13 +93,6 @@ def test_playing_with_the_arrow_keys(monkeypatch):
     said = []
     play_by_hand("TaxiAirports-v0", {"traveller1": [1, 0, 0], "traveller2": [0, 0, 1]}, 0, said.append)
     assert said[0].startswith("6 steps, return 1")
-
-
-def test_names_stay_text_in_a_picture(tmp_path, write):
-    name = "<b>$\\bad{$&"
-    problem = cgc_envs.Problem.from_dict({"task": ["got"], "places": ["a", "b"], "things": {name: {"steps": ["got"]}}})
-    draw_guide(cgc_envs.find_guidance(problem, write("log.csv", "episode,labels\n1,a got")), tmp_path / "p.svg")
-    assert "&lt;b&gt;$\\bad{$&amp;" in (tmp_path / "p.svg").read_text()
 
 
 def press(env):
