@@ -1,4 +1,4 @@
-"""Train sb3-contrib's RecurrentPPO on Locked-Doors, one subgoal at a time."""
+"""Train sb3-contrib's RecurrentPPO on Locked-Doors."""
 
 import gymnasium as gym
 import torch
@@ -12,10 +12,10 @@ from cgc_sb3 import make_vec_env
 torch.set_num_threads(1)  # small networks train several times faster so
 
 world = gym.make("cgc/LockedDoors-v0")
-guide = cgc_envs.find_guidance(world, cgc_envs.collect(world, episodes=1500, seed=0))
+guide = cgc_envs.find_guidance(world, cgc_envs.explore(world, seed=0))
 model = RecurrentPPO(
     "MlpLstmPolicy",
-    make_vec_env("cgc/LockedDoors-v0", 16, guide, shaping="legs"),
+    make_vec_env("cgc/LockedDoors-v0", 16, guide, shaping="progress"),
     gamma=0.9,
     learning_rate=LinearSchedule(2e-3, 2e-4, 1),
     n_steps=32,
@@ -30,8 +30,6 @@ model = RecurrentPPO(
 model.learn(200_000)
 model.save("recurrent_ppo_locked_doors.zip")
 
-# Evaluate under legs too, so that the LSTM is cleared where it was in training.
-# The scores are still those of whole episodes, on the task's own reward.
-evaluation = make_vec_env("cgc/LockedDoors-v0", 16, guide, shaping="legs", seed=1000)
+evaluation = make_vec_env("cgc/LockedDoors-v0", 16, guide, seed=1000)
 returns, lengths = evaluate_policy(model, evaluation, 208, return_episode_rewards=True)
 print(f"success {sum(returns) / len(returns):.2f}, {sum(lengths) / len(lengths):.1f} steps an episode")

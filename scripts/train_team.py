@@ -13,11 +13,11 @@ from cgc_sb3 import team_vec_env
 torch.set_num_threads(1)  # small networks train several times faster so
 
 world = gym.make("cgc/LockedDoors-v0")
-guide = cgc_envs.find_guidance(world, cgc_envs.collect(world, episodes=1500, seed=0))
+guide = cgc_envs.find_guidance(world, cgc_envs.explore(world, seed=0))
 
 
 def make_team():
-    return GuidedShaping(cgc_envs.parallel_env("cgc/LockedDoors-v0", n_agents=2), guide, 0.9, mode="legs")
+    return GuidedShaping(cgc_envs.parallel_env("cgc/LockedDoors-v0", n_agents=2), guide)
 
 
 model = DQN(

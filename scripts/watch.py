@@ -4,10 +4,10 @@ import gymnasium as gym
 from stable_baselines3 import DQN
 
 import cgc_envs
-from cgc_envs.wrappers import RewardMachineObservation
+from cgc_envs.wrappers import SubgoalObservation
 
-machine = cgc_envs.RewardMachine.load("dqn_locked_doors.rm")
-env = RewardMachineObservation(gym.make("cgc/LockedDoors-v0", render_mode="human"), machine)
+guide = cgc_envs.load_guide("locked_doors_guide.npz")
+env = SubgoalObservation(gym.make("cgc/LockedDoors-v0", render_mode="human"), guide)
 model = DQN.load("dqn_locked_doors.zip", device="cpu")
 
 obs, _ = env.reset(seed=1)

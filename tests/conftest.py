@@ -1,4 +1,5 @@
 import os
+import runpy
 import warnings
 from pathlib import Path
 from unittest import mock
@@ -11,6 +12,7 @@ import cgc_envs
 
 os.environ["SDL_VIDEODRIVER"] = "dummy"
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+EXAMPLES = Path(__file__).parents[1] / "examples"
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
@@ -70,3 +72,14 @@ def cgc(capsys):
         return main(list(map(str, arguments))), *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def examples():
+    """Registers the examples' IDs for one test, and gives their folder."""
+    known = set(gym.registry)
+    for name in ("minigrid_fetch.py", "point_mass.py"):
+        runpy.run_path(str(EXAMPLES / name))
+    yield EXAMPLES
+    for id in gym.registry.keys() - known:
+        del gym.registry[id]

@@ -14,7 +14,7 @@ from stable_baselines3 import DQN
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
-from cgc_envs.wrappers import GuidedShaping, RewardMachineObservation
+from cgc_envs.wrappers import GuidedShaping, SubgoalObservation
 from cgc_sb3 import QLearning
 from cgc_sb3.runs import algorithms
 
@@ -28,6 +28,7 @@ BLOCK = re.compile(r'^```(\w+)(?: title="(.+)"|( skip))?\n((?s:.*?))^```', re.MU
 def scratch(tmp_path, monkeypatch, no_waiting):
     """Also cuts long training short; `make test-learning` runs it in full."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(ROOT)  # for the examples
     monkeypatch.setattr("cgc_envs.render.window.Window.next_action", lambda window: None)
     for base in (OffPolicyAlgorithm, OnPolicyAlgorithm):
 
@@ -103,8 +104,8 @@ def test_the_watching_script_shows_a_trained_agent_succeed(capsys, monkeypatch):
     guide = run_script("train_dqn")["guide"]
     assert DQN.load("dqn_locked_doors.zip").num_timesteps >= 500
     # Its training was cut short, so a table that learns in a second stands in for it.
-    env = GuidedShaping(RewardMachineObservation(gym.make("cgc/LockedDoors-v0"), guide.machine), guide)
-    agent = QLearning(env, learning_rate=0.2, initial_value=0.0, seed=0).learn(500_000)
+    env = GuidedShaping(SubgoalObservation(gym.make("cgc/LockedDoors-v0"), guide), guide)
+    agent = QLearning(env, learning_rate=0.2, initial_value=0.0, seed=0).learn(200_000)
     monkeypatch.setattr(DQN, "load", lambda *_, **__: agent)
     run_script("watch")
     assert "success: True" in capsys.readouterr().out

@@ -79,6 +79,9 @@ class ClosedLoop(Follower):
         outcome = self.guide.outcome_of(self._task.states[task], self._problem.task)
         return self.guide.aim_at(goal, field, self.propositions)._replace(outcome=outcome)
 
+    def has_moved_on(self, state: Pursuit, next_state: Pursuit) -> bool:
+        return (state.task, state.goal) != (next_state.task, next_state.goal)
+
     def caption(self, state: Pursuit) -> Caption:
         if self.aim(state).outcome != UNDER_WAY:
             return Caption(lines=("done",))

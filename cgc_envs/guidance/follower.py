@@ -89,6 +89,10 @@ class Follower(ABC):
     @abstractmethod
     def situation(self, state: Any) -> Situation: ...
 
+    def has_moved_on(self, state: Any, next_state: Any) -> bool:
+        """Whether the plan went on to another stage. Without that, a subgoal's label is no arrival."""
+        return bool(state != next_state)
+
     # A team keeps a state for each agent. By default all agents have the same one.
 
     def hear(self, state: Any, labels: int, cell: int) -> Any:

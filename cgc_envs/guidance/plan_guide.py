@@ -79,7 +79,7 @@ class PlanGuide(MapGuide):
             return self.written_plan
         from cgc_envs.guidance.planning.branching import NOT_A_MACHINE, Branching
 
-        if not self.sensors.is_exact:
+        if not self.sensors.are_nearly_exact:
             raise InputError(NOT_A_MACHINE.format("its sensors are not exact"))
         return Branching(self.planner).to_plan()
 

@@ -79,7 +79,7 @@ class Shaping:
         self._fit.check(labels, next_cell)
         if self.mode == "progress":  # many states share an aim, so it pays to remember by that
             aim, next_aim = self.follower.aim(state), self.follower.aim(next_state)
-            arrived = state != next_state and bool(aim.arrival & labels)
+            arrived = bool(aim.arrival & labels) and self.follower.has_moved_on(state, next_state)
             return ShapedStep(next_state, self._progress_of[aim, next_aim, arrived, cell, next_cell, terminated, paid])
         return ShapedStep(next_state, float(self.added(state, next_state, labels, cell, next_cell, terminated, paid)))
 

@@ -16,7 +16,7 @@ from timing import compare, per_second, rates, report, timed
 import cgc_envs
 from cgc_envs.envs.registry import world_ids
 from cgc_envs.worlds.locked_doors_files import DEFAULT_MAP
-from cgc_envs.wrappers import GuidedShaping, Labels, RewardMachineObservation, RewardMachineTask
+from cgc_envs.wrappers import GuidedShaping, Labels, RewardMachineObservation, RewardMachineTask, SubgoalObservation
 from cgc_sb3 import make_vec_env
 
 DOORS, MINIGRID = "cgc/LockedDoors-v0", "MiniGrid-DoorKey-8x8-v0"
@@ -71,8 +71,9 @@ def named(id, env):
 
 
 def guide_for(env):
-    has_problem = env.get_wrapper_attr("problem") is not None
-    return cgc_envs.find_guidance(env, cgc_envs.collect(env, 1500, seed=0) if has_problem else None)
+    """From data where that can guide the world, and otherwise from its machine."""
+    takes_data = env.get_wrapper_attr("problem") is not None or not env.unwrapped.world.hides_state
+    return cgc_envs.find_guidance(env, cgc_envs.explore(env, seed=0) if takes_data else None)
 
 
 def single():
@@ -83,9 +84,8 @@ def single():
     for id in world_ids():
         env = gym.make(id)
         guide = guide_for(env)
-        shown = env if env.has_wrapper_attr("machine") else RewardMachineObservation(env, guide.machine)
-        env = GuidedShaping(shown, guide, 0.99)
-        compare(f"With machine and shaping, {named(id, env)}", stepping(env), "Minigrid", peer, "≥ 10×")
+        env = GuidedShaping(SubgoalObservation(env, guide), guide, None if guide.has_subgoals else 0.99)
+        compare(f"With subgoal and shaping, {named(id, env)}", stepping(env), "Minigrid", peer, "≥ 5×")
     letters = stepping(gym.make("cgc/LetterWorld-v0"))
     compare("`gym.make`, LetterWorld", letters, "pycrm", stepping(pycrm_letter_world.make()), "≥ 10×")
 
@@ -129,8 +129,8 @@ def sb3():
     guide = guide_for(gym.make(DOORS))
     for size in (16, 256):
         peer = batch_stepping(sb3_vec_env("Taxi-v4", size), size, 6)
-        ours = batch_stepping(make_vec_env(DOORS, size, guide, "legs"), size, 4)
-        compare(f"SB3 `VecEnv` of {size}, LockedDoors with plan and legs", ours, "DummyVecEnv Taxi", peer)
+        ours = batch_stepping(make_vec_env(DOORS, size, guide, "progress"), size, 4)
+        compare(f"SB3 `VecEnv` of {size}, LockedDoors guided", ours, "DummyVecEnv Taxi", peer)
 
 
 def teams():

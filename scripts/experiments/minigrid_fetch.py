@@ -31,10 +31,11 @@ DQN_SETTINGS: dict[str, Any] = {
     "target_update_interval": 800,
     "exploration_initial_eps": 0.3,
     "exploration_final_eps": 0.1,
+    "exploration_fraction": 0.5,
     "policy_kwargs": {"net_arch": [128, 128], "optimizer_kwargs": {"fused": True}},
 }
 # Without shaping the reward is far off, so the baselines look further ahead and explore for longer.
-UNGUIDED_DQN = DQN_SETTINGS | {"gamma": 0.97, "exploration_initial_eps": 1.0, "exploration_fraction": 0.5}
+UNGUIDED_DQN = DQN_SETTINGS | {"gamma": 0.97, "exploration_initial_eps": 1.0}
 LSTM = {"lstm_hidden_size": 64}
 UNGUIDED_LSTM = {"learning_rate": 1e-3, "batch_size": 512, "n_epochs": 4, "ent_coef": 0.01, "policy_kwargs": LSTM}
 Make = Callable[[], gym.Env[Any, Any]]

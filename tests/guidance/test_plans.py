@@ -1,6 +1,7 @@
 """The planner, judged by an ideal walker that goes wherever the guide's distances fall."""
 
 import itertools
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
@@ -221,3 +222,30 @@ def test_data_and_guides_from_another_map_are_refused(doors_data, doors_guide, d
             cgc_envs.wrappers.GuidedShaping(env, doors_guide)
     same_map = gym.make(DOORS, slip=0, layouts=data_folder / "blue_apple.csv")
     assert find_guidance(same_map, doors_data).sequence == doors_guide.sequence
+
+
+def test_a_few_stray_rows_leave_the_plan_a_machine_but_a_poor_sensor_does_not(tmp_path):
+    env = gym.make(DOORS)
+    cgc_envs.collect(env, 300, seed=0).save(tmp_path / "log.csv")
+    rows = (tmp_path / "log.csv").read_text().split("\n")
+    for number in [number for number, row in enumerate(rows) if ",hall," in row][::20_000]:
+        rows[number] = rows[number].replace(",hall,", ",hall sees_key1,")
+    (tmp_path / "log.csv").write_text("\n".join(rows))
+    guide = find_guidance(env, tmp_path / "log.csv")
+    assert not guide.sensors.is_exact and mean_steps(DOORS, guide, MachineFollower) < 61
+    noisy = cgc_envs.wrappers.NoisyLabels(env, miss=0.1)
+    with pytest.raises(InputError, match="not exact"):
+        _ = find_guidance(noisy, cgc_envs.explore(noisy, seed=0)).machine
+
+
+def test_a_guide_of_format_2_opens_and_leads(data_folder):
+    assert mean_steps(TAXI, load_guide(data_folder / "format-2/taxi-guide.npz")) == pytest.approx(5.6925, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    "make", [lambda **map: gym.make_vec(DOORS, 2, **map), partial(cgc_envs.parallel_env, DOORS, 2)]
+)
+def test_batches_and_teams_refuse_a_guide_from_another_map(make, doors_guide, data_folder):
+    cgc_envs.wrappers.SubgoalObservation(make(), doors_guide)
+    with pytest.raises(InputError, match="another map"):
+        cgc_envs.wrappers.SubgoalObservation(make(map=data_folder / "ring.map"), doors_guide)

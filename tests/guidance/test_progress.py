@@ -10,6 +10,7 @@ from scipy.sparse import csgraph
 
 import cgc_envs
 from cgc_envs.guidance.follower import UNDER_WAY, MachineFollower
+from cgc_envs.guidance.inference.problem import Site
 from cgc_envs.guidance.shaping import FAILURE_COST, STEP_COST, Shaping
 from cgc_envs.wrappers import GuidedShaping, NoisyLabels, SubgoalObservation
 
@@ -97,3 +98,19 @@ def test_failing_costs_more_than_idling_and_finishing_pays():
     env.reset()
     rewards = [env.step("URDL".index(move))[1] for move in "ULURUULUURRDRDD"]
     assert rewards == [0] * 14 + [1]
+
+
+def test_turning_to_and_fro_costs_also_inside_the_place_to_be_looked_at(examples):
+    """With a field of view, an agent can be in a room and not yet have looked at it."""
+    env = gym.make("MinigridFetch-v0")
+    guide = cgc_envs.find_guidance(env, cgc_envs.explore(env, 8000, seed=1), problem=examples / "minigrid_fetch.toml")
+    follower = guide.follower(env.get_wrapper_attr("propositions"))
+    shaping, labels = Shaping(follower, "progress"), follower.propositions.mask(["room_a"])
+    east, south = (guide.positions.locate(None, {"position": (6, 3, heading)}) for heading in (0, 1))  # its doorway
+    state = follower.start(labels, east)
+    for cell in (south, east) * 30:  # until there is no more news
+        state = follower.move(state, labels, cell)
+    state = follower.assign(state, guide.atlas.numbers[Site(None, "room_a")])
+    there = shaping.steps[state, labels, east, south, False, False]
+    back = shaping.steps[there.state, labels, south, east, False, False]
+    assert back.state == state and there.added + back.added == pytest.approx(-2 * STEP_COST)

@@ -8,6 +8,8 @@ import numpy as np
 from cgc_envs.arrays import Array
 from cgc_envs.guidance.inference.problem import Problem
 
+STRAY_RATES = {"miss": 0.01, "elsewhere": 0.001, "false_alarm": 0.001}
+
 
 @dataclass(frozen=True, eq=False)
 class Sensors:
@@ -35,6 +37,12 @@ class Sensors:
         has_seen = np.array([thing.seen is not None for thing in problem.things])
         cells = np.zeros(0, int) if place_of_cell is None else place_of_cell
         return cls(same_place[:, None, :] * has_seen[:, None], cells)
+
+    @property
+    def are_nearly_exact(self) -> bool:
+        """Whether errors are as rare as stray rows in a log, so that a plan may take each look at its word."""
+        errors = (rates[kind] > most for rates in self.rates.values() for kind, most in STRAY_RATES.items())
+        return self.is_exact or not any(errors)
 
     def chances(self, cell: int | None, place: int | None) -> Array:
         """(things, places + 1): the chance that each `seen` label holds on a fresh look, wherever its thing is.
