@@ -62,7 +62,9 @@ class Episodes:
 
         :param path: a `.npz`, which is compact, or a `.csv`, which is a label log. Both keep everything.
         """
-        if check_data_suffix(path) == ".csv":
+        if (suffix := Path(path).suffix.lower()) not in (".npz", ".csv"):
+            raise InputError(f"{path}: data is saved as .npz or .csv")
+        if suffix == ".csv":
             return self._save_label_log(path)
         names = ("labels", "starts", "actions", "rewards", "times", "positions")
         arrays = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
@@ -128,9 +130,3 @@ class Episodes:
             return at_line(self.source, int(self.lines[row]))
         episode = self.episode_of[row]
         return f"{self.source}, episode {episode}, step {row - self.starts[episode]}: "
-
-
-def check_data_suffix(path: PathLike) -> str:
-    if (suffix := Path(path).suffix.lower()) not in (".npz", ".csv"):
-        raise InputError(f"{path}: data is saved as .npz or .csv")
-    return suffix

@@ -4,7 +4,6 @@ Each state, with its counters, gets a number when first met, and each (number, l
 once. So no hot loop knows about formulas or counters, and nothing is tabulated over all label sets.
 """
 
-from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
 
@@ -19,6 +18,8 @@ MAX_REMEMBERED_MOVES = 500_000
 
 
 class Move(NamedTuple):
+    """Stored replay buffers hold these, so the fields must stay as they are."""
+
     target: int
     reward: float
     done: bool
@@ -75,12 +76,6 @@ class MachineTable:
         for labels in label_masks:
             move = self.moves[state][labels]
             state = state if move.done else move.target
-        return state
-
-    def read(self, state: int, label_masks: Iterable[int]) -> int:
-        """The state after several label sets, as when the agents of a team move in turn."""
-        for labels in label_masks:
-            state = self.moves[state][labels].target
         return state
 
     def alternatives(self, number: int) -> list[int]:

@@ -3,20 +3,19 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError, check_fraction
+from cgc_envs.guidance.footprint import Footprint
+from cgc_envs.guidance.positions import Positions
 from cgc_envs.machines.propositions import Propositions
+from cgc_envs.tabular.belonging import check_map
 from cgc_envs.tabular.grid import Cell
 from cgc_envs.tabular.rules import tabulate_moves, tabulate_observations
 from cgc_envs.tabular.world import World
-
-if TYPE_CHECKING:
-    from cgc_envs.guidance.footprint import Footprint
-    from cgc_envs.guidance.positions import Positions
 
 MAX_PROPOSITIONS = 63
 _KEPT_WORLDS = 4
@@ -85,10 +84,8 @@ class Tables:
         shared, cell = divmod(state, len(self.cells))
         return self.cells[cell], self.shared[shared % len(self.shared)]
 
-    def check_map(self, footprint: "Footprint", positions: "Positions") -> None:
+    def check_map(self, footprint: Footprint, positions: Positions) -> None:
         """Raise if a guide's data cannot have come from this world."""
-        from cgc_envs.tabular.belonging import check_map
-
         # Every copy of a world shares these arrays, and a batch of teams asks once for each copy.
         if not any(labels is self.labels for labels in footprint.fits):
             check_map(self, footprint, positions)

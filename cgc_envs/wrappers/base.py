@@ -1,5 +1,7 @@
 """The base of our Gymnasium wrappers, which hands other kinds of environment to their own forms."""
 
+from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 import gymnasium as gym
@@ -20,13 +22,13 @@ class Wrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
         if env is None or isinstance(env, gym.Env):  # None when unpickling
             return super().__new__(cls)
         forms = _forms_for(env)
-        ours = next(parent for parent in cls.__mro__ if parent in forms)
+        ours = next(parent for parent in cls.__mro__ if parent.__module__.startswith(f"{__package__}."))
         if ours is not cls:
-            package = forms[ours].__module__.rpartition(".")[0]
             raise InputError(
-                f"{cls.__name__} wraps single environments: for {env}, subclass {package}.{ours.__name__} instead"
+                f"{cls.__name__} wraps single environments: for {env}, "
+                f"subclass {forms.__name__}.{ours.__name__} instead"
             )
-        return forms[cls](env, *args, **kwargs)
+        return getattr(forms, cls.__name__)(env, *args, **kwargs)
 
     def __init__(self, env: gym.Env[Any, Any], **arguments: Any) -> None:
         check_episodes_are_plain(env)
@@ -35,16 +37,14 @@ class Wrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
         self._boards = boards_of(env)
 
 
-def _forms_for(env: object) -> dict[type, type]:
-    """Each single form's counterpart. They import the single forms, and PettingZoo loads only for its users."""
+def _forms_for(env: object) -> ModuleType:
+    """The package of the same wrappers for this kind of environment. PettingZoo loads only for its users."""
     if isinstance(env, gym.vector.VectorEnv):
-        from cgc_envs.wrappers import vector
+        return import_module("cgc_envs.wrappers.vector")
+    from cgc_envs.wrappers.parallel.base import check_parallel
 
-        return vector.FORMS
-    from cgc_envs.wrappers import parallel
-
-    parallel.check_parallel(env)
-    return parallel.FORMS
+    check_parallel(env)
+    return import_module("cgc_envs.wrappers.parallel")
 
 
 def kept(obs: Any) -> Any:

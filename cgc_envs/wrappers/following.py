@@ -26,7 +26,8 @@ def check_guide(env: Any, guide: Guide) -> None:
 
 
 def shown_follower(env: Any, guide: Guide) -> Follower | None:
-    """What follows this guide as the observation shows it, if a wrapper of `env` shows it."""
+    """What follows this guide as the observation shows it, if a wrapper of `env` shows it. It checks the guide."""
+    check_guide(env, guide)
     relabeller = None
     for layer in layers(env):
         follower, machine = own_attribute(layer, "follower"), own_attribute(layer, "machine")
@@ -48,10 +49,9 @@ def shown_follower(env: Any, guide: Guide) -> Follower | None:
 def shaping_for(env: Any, guide: Guide, gamma: float | None, mode: str | None, bonus: float) -> Shaping:
     """The shaping that these arguments of `GuidedShaping` ask for. It follows what the learner is shown."""
     mode = choose_mode(mode, gamma)
-    check_guide(env, guide)
+    follower, propositions = shown_follower(env, guide), propositions_of(env)
     if isinstance(find_attribute(env, "shaping"), Shaping):
         raise InputError("the environment is shaped already: use one GuidedShaping, or its task's reward is lost")
-    follower, propositions = shown_follower(env, guide), propositions_of(env)
     if mode != "progress" and not isinstance(follower, MachineFollower):
         follower = MachineFollower(guide, propositions)
     return Shaping(follower or guide.follower(propositions), mode, gamma, bonus)

@@ -9,7 +9,7 @@ from cgc_envs.guidance.shaping import NAVIGATION_BONUS
 from cgc_envs.lookup import propositions_of
 from cgc_envs.wrappers.base import Step, Wrapper
 from cgc_envs.wrappers.encoding import Encoding
-from cgc_envs.wrappers.following import check_guide, shaping_for, shown_follower
+from cgc_envs.wrappers.following import shaping_for, shown_follower
 from cgc_envs.wrappers.info import CELL, LABELS, PREVIOUS_CELL, TASK_REWARD, Info
 
 
@@ -29,7 +29,6 @@ class SubgoalObservation(Wrapper):
 
     def __init__(self, env: gym.Env[Any, Any], guide: Guide) -> None:
         super().__init__(env, guide=guide)
-        check_guide(env, guide)
         shown = shown_follower(env, guide)
         self.guide, self.follower = guide, shown or guide.follower(propositions_of(env))
         self.encoding = None if shown else Encoding(env.observation_space, len(self.follower.features))

@@ -115,9 +115,7 @@ def test_each_form_is_a_class_to_subclass(form, make):
         def __init__(self, env):
             super().__init__(env, lambda *step: ["b"], ["a", "b"])
 
-    assert {single.__name__: other for single, other in form.FORMS.items()} == {
-        name: getattr(form, name) for name in wrappers.__all__
-    }
+    assert form.__all__ == wrappers.__all__
     assert type(Labels(make(), lambda *step: [], ["a"])) is form.Labels
     info = Constant(make()).reset()[1]
     assert np.all(info.get("agent_0", info)["labels"] == 2)

@@ -1,7 +1,5 @@
 """Our wrappers for PettingZoo parallel environments. The single forms say what each does, and explain the arguments."""
 
-from cgc_envs import wrappers as single
-from cgc_envs.wrappers.parallel.base import TeamWrapper, check_parallel
 from cgc_envs.wrappers.parallel.guidance import GuidedShaping, SubgoalObservation
 from cgc_envs.wrappers.parallel.labels import Labels, NoisyLabels
 from cgc_envs.wrappers.parallel.machine import RewardMachineObservation, RewardMachineTask
@@ -13,15 +11,4 @@ __all__ = [
     "RewardMachineObservation",
     "RewardMachineTask",
     "SubgoalObservation",
-    "TeamWrapper",
-    "check_parallel",
 ]
-
-FORMS: dict[type, type] = {
-    single.GuidedShaping: GuidedShaping,
-    single.Labels: Labels,
-    single.NoisyLabels: NoisyLabels,
-    single.RewardMachineObservation: RewardMachineObservation,
-    single.RewardMachineTask: RewardMachineTask,
-    single.SubgoalObservation: SubgoalObservation,
-}

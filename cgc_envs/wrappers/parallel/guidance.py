@@ -42,7 +42,6 @@ class SubgoalObservation(_Following):
     """`cgc_envs.wrappers.SubgoalObservation` for a parallel environment. Each agent is shown its own subgoal."""
 
     def __init__(self, env: Parallel, guide: Guide) -> None:
-        check_guide(env, guide)
         shown = shown_follower(env, guide)
         self.follower = shown or guide.follower(propositions_of(env))
         super().__init__(env, TeamFollower(self.follower))

@@ -11,7 +11,7 @@ from cgc_envs.guidance.guide import Guide
 from cgc_envs.guidance.shaping import NAVIGATION_BONUS
 from cgc_envs.lookup import propositions_of
 from cgc_envs.wrappers.encoding import Encoding
-from cgc_envs.wrappers.following import check_guide, shaping_for, shown_follower
+from cgc_envs.wrappers.following import shaping_for, shown_follower
 from cgc_envs.wrappers.info import CELL, LABELS, POSITION, PREVIOUS_CELL, TASK_REWARD, Info
 from cgc_envs.wrappers.vector.base import EpisodeWrapper, Rows, VectorEnv
 
@@ -43,7 +43,6 @@ class SubgoalObservation(_Following):
     """`cgc_envs.wrappers.SubgoalObservation` for a vector environment."""
 
     def __init__(self, env: VectorEnv, guide: Guide) -> None:
-        check_guide(env, guide)
         shown = shown_follower(env, guide)
         self.follower = shown or guide.follower(propositions_of(env))
         super().__init__(env, self.follower)
