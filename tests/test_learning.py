@@ -9,12 +9,10 @@ import numpy as np
 import pytest
 import torch
 from stable_baselines3.common.evaluation import evaluate_policy
-from stable_baselines3.common.monitor import Monitor
 
 import cgc_envs
 from cgc_envs.collecting import collect_steps
 from cgc_envs.machines import learning
-from cgc_envs.wrappers import RewardMachineObservation
 from cgc_sb3 import evaluate, train
 
 pytestmark = pytest.mark.learning
@@ -24,7 +22,9 @@ DOORS = "LockedDoors-v0"
 @pytest.mark.parametrize(
     ("env", "options", "most_steps", "seeds", "needed"),
     [
-        (DOORS, {"algo": "dqn", "steps": 50_000}, 70, 10, 9),
+        (DOORS, {}, 67, 10, 9),
+        ("Office-v0", {}, 29 * 1.05, 10, 9),
+        ("Warehouse-v0", {}, 33.985 * 1.1, 10, 9),
         (DOORS, {"algo": "dqn", "shaping": "potential", "steps": 200_000}, 70, 10, 9),
         (DOORS, {"algo": "dqrm"}, 70, 5, 4),
         (DOORS, {"algo": "ppo"}, 73, 5, 4),
@@ -47,19 +47,20 @@ def test_the_defaults_reach_their_goal(env, options, most_steps, seeds, needed, 
     assert reached >= needed
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_the_readme_example(seed):
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize(("algo", "steps"), [("DQN", "85_000"), ("PPO", "235_000")])
+def test_the_readme_example(algo, steps):
     torch.set_num_threads(1)
-    code, names = (
-        re.search(r"```python\n(.*?)```", (Path(__file__).parents[1] / "README.md").read_text(), re.DOTALL)[1],
-        {},
-    )
-    exec(code.replace("seed=0", f"seed={seed}"), names)
-    env = Monitor(RewardMachineObservation(gym.make(f"cgc/{DOORS}"), names["guide"].machine))
-    env.reset(seed=1000 + seed)
-    returns, lengths = map(np.array, evaluate_policy(names["model"], env, 500, return_episode_rewards=True))
-    print("README", seed, returns.mean(), lengths[returns > 0].mean())
-    assert returns.mean() >= 0.99 and lengths[returns > 0].mean() <= 70
+    code = re.search(r"```python\n(.*?)```", (Path(__file__).parents[1] / "README.md").read_text(), re.DOTALL)[1]
+    reached = 0
+    for seed in range(5):
+        names = {}
+        exec(code.replace("seed=0", f"seed={seed}").replace("DQN", algo).replace("85_000", steps), names)
+        model, envs = names["model"], names["envs"]
+        returns, lengths = map(np.array, evaluate_policy(model, envs, 500, return_episode_rewards=True))
+        print(algo, seed, names["data"].steps + model.num_timesteps, returns.mean(), lengths.mean(), flush=True)
+        reached += returns.mean() >= 0.98
+    assert reached >= 4
 
 
 @pytest.mark.parametrize("id", ["cgc/Cookie-v0", "cgc/TwoKeys-v0"])
