@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from cgc_sb3.agents.dqrm import DQRM
     from cgc_sb3.agents.replay import CounterfactualReplayBuffer, relabeller_of
     from cgc_sb3.agents.tabular import QLearning
+    from cgc_sb3.runs.agent import load_agent
     from cgc_sb3.runs.evaluation import evaluate
     from cgc_sb3.runs.training import train
     from cgc_sb3.vec_env import make_vec_env, team_vec_env
@@ -18,14 +19,15 @@ _HOMES = {
     "DoubleDQN": "agents.double_dqn",
     "QLearning": "agents.tabular",
     "evaluate": "runs.evaluation",
+    "load_agent": "runs.agent",
     "make_vec_env": "vec_env",
     "relabeller_of": "agents.replay",
     "team_vec_env": "vec_env",
     "train": "runs.training",
 }
 __all__ = [
-    "DQRM", "CounterfactualReplayBuffer", "DoubleDQN", "QLearning", "evaluate", "make_vec_env", "relabeller_of",
-    "team_vec_env", "train",
+    "DQRM", "CounterfactualReplayBuffer", "DoubleDQN", "QLearning", "evaluate", "load_agent", "make_vec_env",
+    "relabeller_of", "team_vec_env", "train",
 ]  # fmt: skip
 
 

@@ -1,4 +1,4 @@
-"""The one place that stacks wrappers on a world: what a guide shows the agent, and the shaping."""
+"""The one place that stacks wrappers on an environment: what a guide shows the agent, and the shaping."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -7,13 +7,21 @@ import gymnasium as gym
 from gymnasium.wrappers import FlattenObservation, FrameStackObservation
 
 import cgc_envs
-from cgc_envs.envs.registry import full_id, world_of
+from cgc_envs.envs.registry import world_of
 from cgc_envs.envs.team_batch import TeamBatch
 from cgc_envs.errors import InputError
 from cgc_envs.guidance.guide import Guide
 from cgc_envs.lookup import find_attribute
 from cgc_envs.machines.machine import RewardMachine
-from cgc_envs.wrappers import GuidedShaping, NoisyLabels, RewardMachineObservation, SubgoalObservation
+from cgc_envs.wrappers import (
+    GuidedShaping,
+    NoisyLabels,
+    RewardMachineObservation,
+    RewardMachineTask,
+    SubgoalObservation,
+)
+from cgc_envs.wrappers.board import Board
+from cgc_sb3.environments import display_name, is_team, is_world, make
 
 
 def has_machine(guide: Guide) -> bool:
@@ -28,7 +36,7 @@ def has_machine(guide: Guide) -> bool:
 class EnvStack:
     """All that it takes to make an agent's environment, alone or in a batch.
 
-    :param env_id: The world's ID.
+    :param env_id: From `environments.full_id`.
     :param env_args: Its arguments, as for `gym.make`.
     :param guide: What the agent is shown, and what shapes its reward.
     :param shaping: A mode of `GuidedShaping`, or "none".
@@ -38,6 +46,7 @@ class EnvStack:
     :param miss: For `NoisyLabels`.
     :param false_alarm: For `NoisyLabels`.
     :param frames: How many of its latest observations a lone agent is shown.
+    :param task: A machine that pays in place of an environment that is no `World`. A world takes it in `env_args`.
     """
 
     env_id: str
@@ -50,14 +59,11 @@ class EnvStack:
     miss: float = 0.0
     false_alarm: float = 0.0
     frames: int = 1
+    task: RewardMachine | None = None
 
     def __post_init__(self) -> None:
-        world_of(self.env_id, **self.env_args)  # it refuses the arguments by which `gym.make` would import a module
-
-    @property
-    def task(self) -> RewardMachine | None:
-        """The machine that pays in the world's place, if any."""
-        return world_of(self.env_id, **self.env_args)[1]
+        if is_world(self.env_id):
+            world_of(self.env_id, **self.env_args)  # it refuses the arguments by which `gym.make` would import a module
 
     @property
     def _needs_machine(self) -> bool:
@@ -68,19 +74,35 @@ class EnvStack:
         return replace(self, shaping="none", replays_states=self._needs_machine)
 
     def single(self, render_mode: str | None = None) -> Any:
-        """A Gymnasium environment."""
-        env = self._wrap(gym.make(full_id(self.env_id), **self.env_args, render_mode=render_mode))
-        return env if self.frames == 1 else FlattenObservation(FrameStackObservation(env, self.frames))
+        """A Gymnasium environment, or for a team a PettingZoo parallel one."""
+        env = self._wrap(self._bare(render_mode))
+        if self.frames > 1:
+            return FlattenObservation(FrameStackObservation(env, self.frames))
+        return FlattenObservation(env) if isinstance(env.observation_space, gym.spaces.Tuple) else env  # for SB3
 
     def batch(self, size: int, render_mode: str | None = None, autoreset_mode: str = "Disabled") -> Any:
-        """A Gymnasium vector environment of `size` worlds, with a row for each agent."""
-        if self.frames > 1:
+        """A Gymnasium vector environment of `size` copies, with a row for each agent."""
+        if self.n_agents is not None or is_team(self.env_id):
+            return TeamBatch([self.single(render_mode) for _ in range(size)])
+        if self.frames > 1 or not is_world(self.env_id):
             return gym.vector.SyncVectorEnv([lambda: self.single(render_mode)] * size, autoreset_mode=autoreset_mode)
-        arguments = {**self.env_args, "render_mode": render_mode}
-        if self.n_agents is not None:
-            teams = (cgc_envs.parallel_env(self.env_id, self.n_agents, **arguments) for _ in range(size))
-            return TeamBatch(list(map(self._wrap, teams)))
-        return self._wrap(gym.make_vec(full_id(self.env_id), size, autoreset_mode=autoreset_mode, **arguments))
+        arguments = {**self.env_args, "render_mode": render_mode, "autoreset_mode": autoreset_mode}
+        return self._wrap(gym.make_vec(self.env_id, size, **arguments))
+
+    def _bare(self, render_mode: str | None) -> Any:
+        if is_world(self.env_id) and self.n_agents is not None:
+            return cgc_envs.parallel_env(self.env_id, self.n_agents, render_mode, **self.env_args)
+        env, name = make(self.env_id, self.env_args, render_mode), display_name(self.env_id)
+        team_size = len(env.possible_agents) if is_team(self.env_id) else None
+        if self.n_agents not in (None, team_size):
+            raise InputError(f"{name} is for {team_size or 1}, not for a team of {self.n_agents}")
+        if render_mode and not hasattr(env.unwrapped, "boards"):
+            env.unwrapped.boards = [Board(lambda: None)]  # where the wrappers post what the side panel shows
+        if self.task is None:
+            return env
+        if find_attribute(env, "machine_pays"):
+            raise InputError(f"{name} has a task machine already, so it takes no --task")
+        return RewardMachineTask(env, self.task)
 
     def _wrap(self, env: Any) -> Any:
         guide = self.guide

@@ -50,6 +50,21 @@ def assignments(flag: str, name: str, help: str) -> Callable[[Command], Command]
     return click.option(flag, name, multiple=True, metavar="NAME=VALUE", callback=_assignments, help=help)
 
 
+def _import(context: click.Context, option: click.Parameter, modules: Sequence[str]) -> None:
+    for module in modules:
+        from cgc_sb3.user_modules import import_module
+
+        import_module(module)
+
+
+imports = click.option(
+    "--import",
+    multiple=True,
+    metavar="MODULE_OR_FILE",
+    callback=_import,
+    expose_value=False,
+    help="Python code that registers an environment. Repeatable.",
+)
 env_arg = assignments("--env-arg", "env_args", "An argument for the environment, such as slip=0. Repeatable.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object and nothing else.")
 seed = click.option("--seed", type=SEED, default=0, show_default=True)

@@ -29,9 +29,11 @@ def demo(out: Path, seed: int, as_json: bool) -> None:
 @click.command()
 @click.argument("env", required=False)
 @click.option("--out", type=options.PATH, metavar="RUN", help="The run's folder.  [default: runs/ENV-ALGO-SEED]")
-@click.option("--algo", metavar="NAME", help=f"{', '.join(algorithm_files())}.  [default: dqn]")
+@click.option("--algo", metavar="NAME", help=f"{', '.join(algorithm_files())}.  [default: dqn; sac for Box actions]")
 @click.option("--steps", type=options.COUNT, help="Training steps; for a team, joint steps.")
 @click.option("--seed", type=options.SEED, help="[default: 0]")
+@click.option("--task", "tasks", multiple=True, metavar="T", help="A task's name, a machine file or a formula.")
+@click.option("--problem", type=options.PATH, help="A file that says what is hidden in which places.")
 @click.option("--guide", type=click.Choice(GUIDES), help="What the agent is shown.")
 @click.option("--shaping", type=click.Choice(SHAPINGS), help="legs is another spelling of progress.")
 @click.option("--data", type=options.PATH, help=f"Observational data.  [default: {DEFAULT_DATA}]")
@@ -47,26 +49,33 @@ def demo(out: Path, seed: int, as_json: bool) -> None:
 @click.option("--device", default="cpu", show_default=True)
 @options.assignments("--set", "hyperparameters", "A hyperparameter, such as gamma=0.95. Repeatable.")
 @options.env_arg
+@options.imports
 @options.as_json
-def train(env: str | None, out: Path | None, as_json: bool, **given: Any) -> None:
+def train(env: str | None, out: Path | None, tasks: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """Train an agent. Whatever is left out is the best known for that world and algorithm."""
     from cgc_sb3.runs import training
     from cgc_sb3.runs.folder import RunFolder
+    from cgc_sb3.runs.settings import Options, complete
 
+    if len(tasks) > 1:
+        raise click.UsageError("a run has one --task: to train on each of several, list them in a grid")
+    given["task"] = tasks[0] if tasks else None
     if out is None:
         if env is None:
             raise click.UsageError("name an environment, or a run to carry on with --resume --out RUN")
-        out = Path("runs", f"{env.rpartition('/')[2]}-{given['algo'] or 'dqn'}-{given['seed'] or 0}")
+        algo = given["algo"] or complete(env, Options.parse({"env_args": given["env_args"]})).algo
+        out = Path("runs", f"{env.rpartition('/')[2]}-{algo}-{given['seed'] or 0}")
     try:
         checkpoint = training.train(env, out, progress_bar=True, **given)
     except KeyboardInterrupt:
         options.tell(f"\nCarry on from the last checkpoint by adding --resume --out {shlex.quote(str(out))}")
         raise
     logged = RunFolder(out).observational_steps
+    imports = [word for module in RunFolder(out).record.modules for word in ("--import", module)]
     record = {"run": str(out), "train_steps": checkpoint.steps, "observational_steps": logged}
     text = (
         f"{out} is trained: {checkpoint.steps:,} steps in {checkpoint.seconds:.1f} s, "
-        f"after {logged:,} observational steps. Next: cgc eval {shlex.quote(str(out))}"
+        f"after {logged:,} observational steps. Next: cgc eval {shlex.join([str(out), *imports])}"
     )
     options.emit(as_json, record | {"seconds": checkpoint.seconds, "best_step": checkpoint.best_step}, text)
 
@@ -76,12 +85,14 @@ def train(env: str | None, out: Path | None, as_json: bool, **given: Any) -> Non
 @click.option("--episodes", type=options.COUNT, default=1000, show_default=True)
 @options.seed
 @options.last
+@options.env_arg
+@options.imports
 @options.as_json
-def evaluate(run: Path, episodes: int, seed: int, last: bool, as_json: bool) -> None:
+def evaluate(run: Path, episodes: int, seed: int, last: bool, env_args: dict[str, Any], as_json: bool) -> None:
     """Score a run's greedy policy on the task's own reward."""
     from cgc_sb3.runs import evaluation
 
-    result = evaluation.evaluate(run, episodes, seed, last)
+    result = evaluation.evaluate(run, episodes, seed, last, env_args)
     shown = {name: round(value, 4) if isinstance(value, float) else value for name, value in result.items()}
     lines = (f"{name:<20}{'-' if value is None else value}" for name, value in shown.items())
     options.emit(as_json, result, "\n".join(lines))
@@ -94,6 +105,7 @@ def evaluate(run: Path, episodes: int, seed: int, last: bool, as_json: bool) -> 
 @click.option("--max-steps", type=options.COUNT, default=300, show_default=True, help="Cut each episode off here.")
 @options.seed
 @options.last
+@options.imports
 @options.force
 @options.style
 def watch(

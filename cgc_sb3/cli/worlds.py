@@ -12,6 +12,7 @@ from cgc_sb3.runs.defaults import DATA_EPISODES, default_data
 
 
 @click.command("list")
+@options.imports
 @options.as_json
 def list_all(as_json: bool) -> None:
     """List the worlds and the algorithms."""
@@ -30,12 +31,14 @@ def list_all(as_json: bool) -> None:
 @click.command()
 @click.argument("env")
 @options.env_arg
+@options.imports
 @options.as_json
 def solve(env: str, env_args: dict[str, Any], as_json: bool) -> None:
     """Compute a world's exact reference values."""
     import cgc_envs
+    from cgc_sb3.environments import world_id
 
-    solution = cgc_envs.solve(env, **env_args)
+    solution = cgc_envs.solve(world_id(env, "solved"), **env_args)
     text = "No policy is sure to complete this task, so it has no best number of steps."
     if solution.best_steps is not None:
         text = (
@@ -58,6 +61,7 @@ def solve(env: str, env_args: dict[str, Any], as_json: bool) -> None:
 @click.option("--epsilon", type=float, default=0.1, show_default=True, help="How often that agent acts at random.")
 @options.seed
 @options.env_arg
+@options.imports
 @options.force
 @options.as_json
 def collect(
@@ -77,7 +81,7 @@ def collect(
     from tqdm import tqdm
 
     import cgc_envs
-    from cgc_envs.envs.registry import make
+    from cgc_sb3.environments import make
 
     if explore:
         options.refuse_given("with --explore, which takes --steps", "episodes", "policy", "epsilon")
@@ -88,9 +92,9 @@ def collect(
     bar = tqdm(total=episodes, unit="episode", desc="Collecting", delay=1)
     with bar, options.output(out, force, (".npz", ".csv")) as file:
         if explore:
-            data = cgc_envs.explore(make(env, **env_args), steps, seed)
+            data = cgc_envs.explore(make(env, env_args), steps, seed)
         elif policy is None:
-            data = cgc_envs.collect(make(env, **env_args), episodes, seed, on_episodes=bar.update)
+            data = cgc_envs.collect(make(env, env_args), episodes, seed, on_episodes=bar.update)
         else:
             from cgc_sb3.runs.collecting import collect_from_run
 
@@ -105,6 +109,7 @@ def collect(
 @click.option(
     "--data", type=options.PATH, help="A .npz from `cgc collect`, or a label log. For a world it may be left out."
 )
+@click.option("--problem", "problem_file", type=options.PATH, help="What is hidden in ENV, in place of its own.")
 @click.option(
     "--method", type=click.Choice(["exact", "sampled"]), default="exact", help="sampled is the paper's Algorithm 1."
 )
@@ -113,11 +118,13 @@ def collect(
 @click.option("--picture", type=options.PATH, help="Draw the posterior and the plan as .png, .svg or .pdf.")
 @options.seed
 @options.env_arg
+@options.imports
 @options.force
 @options.as_json
 def findse(
     problem: str,
     data: Path | None,
+    problem_file: Path | None,
     method: str,
     plan: str,
     out: Path | None,
@@ -131,13 +138,15 @@ def findse(
     import warnings
 
     import cgc_envs
-    from cgc_envs.envs.registry import make
     from cgc_envs.guidance.report import describe, summarise
+    from cgc_sb3.environments import make
 
     is_file = problem.lower().endswith(".toml") or Path(problem).is_file()
-    if is_file and (data is None or env_args):
-        raise click.ClickException("a problem file needs --data, and takes no --env-arg")
-    source: Any = problem if is_file else make(problem, **env_args)
+    if is_file and (data is None or env_args or problem_file):
+        raise click.ClickException("a problem file needs --data, and takes no --env-arg or --problem")
+    source: Any = problem if is_file else make(problem, env_args)
+    if problem_file:
+        source.problem = cgc_envs.Problem.load(problem_file)
     with (
         options.output(out, force) as machine_file,
         options.output(picture, force, options.PICTURES) as picture_file,
@@ -160,6 +169,7 @@ def findse(
 @click.argument("env")
 @click.option("--seed", type=options.SEED)
 @options.env_arg
+@options.imports
 @options.style
 def play(env: str, seed: int | None, env_args: dict[str, Any], **style: Any) -> None:
     """Play a world with the arrow keys."""

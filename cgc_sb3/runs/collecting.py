@@ -5,14 +5,16 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
 from cgc_envs.arrays import Array
 from cgc_envs.collecting import BATCH_SIZE, record
 from cgc_envs.data.episodes import Episodes
-from cgc_envs.envs.registry import full_id
 from cgc_envs.errors import InputError, check_count, check_fraction
 from cgc_envs.files import PathLike
+from cgc_sb3.environments import full_id, is_world
 from cgc_sb3.runs.agent import load_policy
+from cgc_sb3.runs.evaluation import OTHER_BATCH_SIZE
 
 
 def collect_from_run(
@@ -29,16 +31,17 @@ def collect_from_run(
     actor = load_policy(run).actor
     if full_id(env_id) != actor.stack.env_id or actor.stack.n_agents is not None:
         raise InputError(f"{run} is not a lone agent's run on {env_id}: it was trained on {actor.stack.env_id}")
-    rng, size = np.random.default_rng([seed, 1]), min(check_count("episodes", episodes), BATCH_SIZE)
-    stack = replace(actor.stack, env_args=actor.stack.env_args | env_args)
-    env = stack.batch(size, autoreset_mode="NextStep")
-    if env.single_observation_space != actor.stack.batch(1).single_observation_space:
-        raise InputError(f"with these arguments the observations no longer fit the agent in {run}")
+    batch_size = BATCH_SIZE if is_world(actor.stack.env_id) else OTHER_BATCH_SIZE
+    rng, size = np.random.default_rng([seed, 1]), min(check_count("episodes", episodes), batch_size)
+    actor.change_environment(env_args)
+    env, unguided = actor.stack.batch(size, autoreset_mode="NextStep"), replace(actor.stack, guide=None).batch(1)
+    shape = unguided.single_observation_space.shape
+    if not isinstance(env.single_action_space, spaces.Discrete) or shape is None or len(shape) != 1:
+        raise InputError("--policy needs Discrete actions and flat observations: else use cgc_envs.collect(policy=)")
 
     def act(obs: Array, info: dict[str, Any], at_reset: bool) -> Array:
         explores, random_actions = rng.random(size) < epsilon, rng.integers(env.single_action_space.n, size=size)
         return np.where(explores, random_actions, actor.act(obs, np.full(size, at_reset)))
 
     data = record(env, act, episodes, seed, on_episodes)
-    width = replace(stack, guide=None).batch(1).single_observation_space.shape[0]  # the world's part of an observation
-    return replace(data, observations={"": data.observations[""][:, :width]})
+    return replace(data, observations={"": data.observations[""][:, : shape[0]]})  # without the guide's part

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cgc_envs.data.episodes import Episodes
-    from cgc_sb3.runs.settings import WorldFacts
+    from cgc_sb3.runs.facts import WorldFacts
 
 GUIDES = ("none", "task", "linear", "branching")
 SHAPINGS = ("none", "potential", "paper", "progress", "legs")
@@ -31,7 +31,7 @@ def default_data(env: Any, seed: int, steps: int | None = None) -> "Episodes":
 
 def default_guide(world: "WorldFacts") -> str:
     """The most helpful guide that a world allows."""
-    if world.takes_data:
+    if world.takes_data and world.is_surely_mappable:
         return "branching"
     return "task" if world.has_task else "none"
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shlex
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -21,6 +22,7 @@ from cgc_envs.files import MEGABYTE, PARTIAL, PathLike, check_version, read_text
 from cgc_envs.guidance.guide import Guide, MachineGuide
 from cgc_envs.machines.machine import RewardMachine
 from cgc_sb3.env_stack import has_machine
+from cgc_sb3.environments import MakeEnv, display_name, is_function, is_registered, modules_of, register_function
 from cgc_sb3.runs.checkpoint import LEARNED_MACHINE, PROGRESS_COLUMNS, Checkpoint
 from cgc_sb3.runs.schema import Schema
 from cgc_sb3.runs.settings import Settings
@@ -46,6 +48,8 @@ class Record(Schema):
     files: list[str]
     """The environment's arguments that are files in `inputs/`."""
     libraries: dict[str, str]
+    modules: list[str] = []
+    """What registers the environment. They are named in a message, and never imported."""
     observational_episodes: int | None = None
     observational_steps: int | None = None
     data_digest: str | None = None
@@ -75,6 +79,7 @@ def comparable(settings: Settings, carried: dict[str, bytes] | None = None) -> d
     `carried` has the contents of files that need not be on this disk, by path.
     """
     table = settings.model_dump(exclude={"env_args", "data_env_args", "hyperparameters"}) | settings.hyperparameters
+    table["env"] = display_name(settings.env)
     for option, arguments in (("--env-arg", settings.env_args), ("--data-env-arg", settings.data_env_args)):
         for name, value in arguments.items():
             contents = (carried or {}).get(str(value)) or file_contents(value)
@@ -155,6 +160,7 @@ class RunFolder:
             run_id=uuid.uuid4().hex,
             settings=settings.model_copy(update={"env_args": settings.env_args | copies}),
             files=list(copies),
+            modules=modules_of(settings.env),
             libraries={name: version(name) for name in LIBRARIES},
             guide_digest=self._guide_digest(settings),
             **logged,
@@ -186,6 +192,21 @@ class RunFolder:
         settings = self.record.settings
         copies = {name: str(self.path / INPUTS / Path(name).name) for name in self.record.files}
         return settings.model_copy(update={"env_args": settings.env_args | copies})
+
+    def find_environment(self, function: MakeEnv | None = None) -> None:
+        """Refuse a run whose environment this process does not know. `function` is the one that it was trained on."""
+        env_id = self.record.settings.env
+        if function is not None:
+            if not is_function(env_id) or not callable(function):
+                raise InputError(f"`env` is for a run that was trained on a function, and {self.path} has {env_id}")
+            register_function(env_id, function)
+        if is_registered(env_id):
+            return
+        if is_function(env_id):
+            name = display_name(env_id)
+            raise InputError(f"{self.path} was trained on the function {name!r}: open it in Python, with env={name}")
+        flags = " ".join(f"--import {shlex.quote(module)}" for module in self.record.modules or ["MODULE_OR_FILE"])
+        raise InputError(f"{self.path} needs {env_id}, which is not registered: if you trust its code, pass {flags}")
 
     @property
     def observational_steps(self) -> int:

@@ -1,14 +1,18 @@
 """What training and evaluation need of any algorithm."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import Any, ClassVar, Self
+
+from gymnasium import spaces
 
 from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError
 from cgc_envs.guidance.guide import Guide
-from cgc_sb3.env_stack import EnvStack, has_machine
+from cgc_sb3.env_stack import has_machine
+from cgc_sb3.runs.facts import WorldFacts
 from cgc_sb3.runs.schema import Fraction, Schema
-from cgc_sb3.runs.settings import Settings, WorldFacts, seed_for
+from cgc_sb3.runs.settings import Settings, seed_for
 
 
 class Learner(ABC):
@@ -37,6 +41,8 @@ class Learner(ABC):
 
     family: ClassVar[str] = ""
     """A name that it shares with its kin in the files of tuned settings."""
+    action_spaces: ClassVar[tuple[type, ...]] = (spaces.Discrete,)
+    """The kinds of action that it can take."""
     default_steps: ClassVar[int] = 100_000
     default_guide: ClassVar[str | None] = None
     """None leaves the choice to the world."""
@@ -53,10 +59,15 @@ class Learner(ABC):
     """About how many steps it takes before a checkpoint may be written."""
     step_multiple = 1
     """It trains for multiples of this many steps."""
+    model: Any
+    """The agent itself, which has SB3's `predict`."""
 
     @classmethod
     def check(cls, settings: Settings, world: WorldFacts) -> None:
         """Refuse settings under which this algorithm would go wrong."""
+        if not issubclass(world.actions, cls.action_spaces):
+            kinds = " or ".join(space.__name__ for space in cls.action_spaces)
+            raise InputError(f"{settings.algo} needs {kinds} actions, but these are {world.actions.__name__}")
         if settings.counterfactual and not cls.is_off_policy:
             raise InputError(f"{settings.algo} is on-policy, so it cannot learn from --counterfactual experience")
         if settings.frames > 1 and cls.needs_machine:
@@ -77,16 +88,13 @@ class Learner(ABC):
                 f"{'--counterfactual' if settings.counterfactual else settings.algo} replays steps under the states "
                 "of a finite machine, and this plan has too many, or inexact sensors: use another --algo"
             )
-        self.stack = EnvStack(
-            settings.env,
-            settings.env_args,
-            guide,
-            settings.shaping,
-            self.values.gamma,
-            settings.agents,
+        self.stack = replace(
+            settings.stack,
+            guide=guide,
+            shaping=settings.shaping,
+            gamma=self.values.gamma,
+            n_agents=settings.agents,
             replays_states=replays or (self.needs_machine and guide is not None and has_machine(guide)),
-            miss=settings.miss,
-            false_alarm=settings.false_alarm,
             frames=settings.frames,
         )
 
@@ -124,4 +132,4 @@ class Learner(ABC):
 def check_has_machine(settings: Settings, world: WorldFacts) -> None:
     """For the learners that replay steps under a machine's other states."""
     if settings.guide == "none" and not world.machine_pays:
-        raise InputError(f"{settings.algo} needs a machine to replay steps under, so it needs a --guide")
+        raise InputError(f"{settings.algo} needs a machine to replay steps under, so it needs a --guide or a --task")

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from cgc_sb3.environments import is_world
 from cgc_sb3.runs.agent import Actor
 from cgc_sb3.runs.checkpoint import PROGRESS_COLUMNS, Checkpoint
 from cgc_sb3.runs.evaluation import Score, score
@@ -20,6 +21,8 @@ from cgc_sb3.runs.settings import seed_for
 
 VALIDATIONS = 20
 VALIDATION_EPISODES = 300
+OTHER_VALIDATION_EPISODES = 20
+"""For an environment that is no `World`, which steps far more slowly."""
 TRIAL_EPISODES = 16
 CHECKPOINT_SECONDS = 2.0
 
@@ -54,7 +57,8 @@ def run_training(folder: RunFolder, learner: Learner, checkpoint: Checkpoint, pr
                 bar.update(steps)
                 if learner.steps >= stop:
                     row = _validate(learner, checkpoint, envs)
-                    bar.set_postfix_str(f"success {row['success_rate']:.2f}, {row['mean_steps']:.0f} steps")
+                    shown = "mean_return" if math.isnan(row["success_rate"]) else "success_rate"
+                    bar.set_postfix_str(f"{shown} {row[shown]:.2f}, {row['mean_steps']:.0f} steps")
                     for name in Score._fields if board else ():
                         board.add_scalar(f"validation/{name}", row[name], learner.steps)
                 if time.monotonic() > save_at:
@@ -68,11 +72,12 @@ def _validate(learner: Learner, checkpoint: Checkpoint, envs: dict[Any, Any]) ->
     actor, seed = Actor(learner), seed_for("validation", learner.settings.seed)
     rows = [dict(zip(PROGRESS_COLUMNS, row)) for row in checkpoint.progress.tolist()]
     team_size, result = learner.settings.agents or 1, None
+    episodes = VALIDATION_EPISODES if is_world(learner.settings.env) else OTHER_VALIDATION_EPISODES
     # Failures are the longest episodes, so a policy that has not been succeeding first gets a short trial.
-    if not rows or rows[-1]["success_rate"] == 0:
+    if episodes > 2 * TRIAL_EPISODES and (not rows or not rows[-1]["success_rate"] > 0):
         result = score(actor, math.ceil(TRIAL_EPISODES / team_size), seed, envs)
-    if result is None or result.success_rate > 0:
-        result = score(actor, math.ceil(VALIDATION_EPISODES / team_size), seed, envs)
+    if result is None or result.success_rate:
+        result = score(actor, math.ceil(episodes / team_size), seed, envs)
     checkpoint.progress = np.vstack(
         [checkpoint.progress, np.array([learner.steps, checkpoint.seconds, *result], float)]
     )
@@ -84,7 +89,7 @@ def _validate(learner: Learner, checkpoint: Checkpoint, envs: dict[Any, Any]) ->
 
 
 def _merit(row: dict[str, float]) -> tuple[float, ...]:
-    return row["success_rate"], row["mean_return"], -row["mean_steps"]
+    return np.nan_to_num(row["success_rate"]), row["mean_return"], -row["mean_steps"]
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Any SB3 algorithm as a learner, with checkpoints that hold only plain arrays."""
 
 import sys
+from operator import attrgetter
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -13,9 +14,10 @@ from stable_baselines3.common.logger import Logger
 from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError
 from cgc_envs.guidance.guide import Guide
-from cgc_sb3.agents.networks import CounterExtractor
 from cgc_sb3.runs.checkpoint import under_prefix, with_prefix
+from cgc_sb3.runs.features import extractor_for
 from cgc_sb3.runs.learner import Learner
+from cgc_sb3.runs.plain_arguments import with_plain_arguments
 from cgc_sb3.runs.schema import ONE_OR_MORE, Size, whole_number
 from cgc_sb3.runs.settings import Settings
 from cgc_sb3.vec_env import BatchVecEnv
@@ -48,6 +50,10 @@ class Sb3Learner(Learner):
     policy_class: ClassVar[Any] = "MlpPolicy"
     own_hyperparameters: ClassVar[tuple[str, ...]] = ("n_envs", "net_arch", "learning_rate", "final_learning_rate")
 
+    def __init_subclass__(cls) -> None:
+        if hasattr(cls, "model_class"):
+            cls.Hyperparameters = with_plain_arguments(cls.Hyperparameters, cls.model_class)  # type: ignore[misc]
+
     def __init__(self, settings: Settings, guide: Guide | None, device: str = "cpu", steps: int = 0) -> None:
         super().__init__(settings, guide, device, steps)
         try:
@@ -77,9 +83,14 @@ class Sb3Learner(Learner):
     def build(self) -> None:
         """Make a fresh model on fresh environments."""
         env, arguments = BatchVecEnv(self.stack.batch(self.n_worlds)), self.model_arguments()
-        if isinstance(env.observation_space, spaces.Box):
-            arguments["policy_kwargs"]["features_extractor_class"] = CounterExtractor
-        self.model = self.model_class(self.policy_class, env, device=self.device, seed=self.seed, **arguments)
+        arguments["policy_kwargs"]["features_extractor_class"] = extractor_for(env.observation_space)
+        policy = self.policy_class
+        if policy == "MlpPolicy" and isinstance(env.observation_space, spaces.Dict):
+            policy = "MultiInputPolicy"
+        try:
+            self.model = self.model_class(policy, env, device=self.device, seed=self.seed, **arguments)
+        except (AssertionError, ValueError) as error:  # how SB3 refuses an argument or a space
+            raise InputError(f"{self.settings.algo} cannot be built: {error}") from error
         self.model.set_logger(Logger(None, []))
 
     def on_step(self, rewards: Array, dones: Array, infos: list[dict[str, Any]]) -> None:
@@ -87,7 +98,7 @@ class Sb3Learner(Learner):
         self.steps += self.n_worlds
         for row in dones.nonzero()[0].tolist():
             if row % self.team_size == 0 and (episode := infos[row].get("episode")):
-                self._episodes.append((self.steps, episode["l"], episode["r"], infos[row].get("is_success", False)))
+                self._episodes.append((self.steps, episode["l"], episode["r"], infos[row].get("is_success", np.nan)))
 
     def advance(self, steps: int) -> Array:
         self._episodes, remaining = [], max(self.settings.steps - self.steps, steps)
@@ -105,20 +116,32 @@ class Sb3Learner(Learner):
     def load_policy(self, arrays: dict[str, Array]) -> None:
         self.model.policy.load_state_dict({name: th.from_numpy(array) for name, array in arrays.items()})
 
+    def _optimizers(self) -> dict[str, th.optim.Optimizer]:
+        paths = [path for path in self.model._get_torch_save_params()[0] if path.endswith("optimizer")]
+        return {path.removeprefix("policy."): attrgetter(path)(self.model) for path in paths}
+
+    def _variables(self) -> dict[str, th.Tensor]:
+        """What is learned outside the policy, such as SAC's weight on entropy."""
+        return {path: attrgetter(path)(self.model).detach() for path in self.model._get_torch_save_params()[1]}
+
     def state(self) -> dict[str, Array]:
-        arrays = with_prefix("policy", self.policy())
-        for number, moments in self.model.policy.optimizer.state_dict()["state"].items():
-            arrays |= with_prefix(f"optimizer/{number}", _to_arrays(moments))
+        arrays = with_prefix("policy", self.policy()) | with_prefix("variables", _to_arrays(self._variables()))
+        for name, optimizer in self._optimizers().items():
+            for number, moments in optimizer.state_dict()["state"].items():
+                arrays |= with_prefix(f"{name}/{number}", _to_arrays(moments))
         return arrays | {"timesteps": np.array(self.model.num_timesteps)}
 
     def load_state(self, arrays: dict[str, Array]) -> None:
         self.load_policy(under_prefix("policy", arrays))
         self.model.num_timesteps = int(arrays["timesteps"])
-        optimizer, moments = self.model.policy.optimizer, dict[int, dict[str, th.Tensor]]()
-        for path, array in under_prefix("optimizer", arrays).items():
-            number, name = path.split("/")
-            moments.setdefault(int(number), {})[name] = th.tensor(array)
-        optimizer.load_state_dict({**optimizer.state_dict(), "state": moments})
+        for name, variable in self._variables().items():
+            variable.copy_(th.tensor(arrays[f"variables/{name}"]))
+        for prefix, optimizer in self._optimizers().items():
+            moments: dict[int, dict[str, th.Tensor]] = {}
+            for path, array in under_prefix(prefix, arrays).items():
+                number, name = path.split("/")
+                moments.setdefault(int(number), {})[name] = th.tensor(array)
+            optimizer.load_state_dict({**optimizer.state_dict(), "state": moments})
 
 
 def _to_arrays(tensors: dict[str, th.Tensor]) -> dict[str, Array]:

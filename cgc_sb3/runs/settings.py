@@ -1,20 +1,27 @@
 """A run's settings: what the user chose, what the defaults add, and the rules for which go together."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 import numpy as np
+from gymnasium import spaces
 from pydantic import AfterValidator
 
-from cgc_envs.envs.registry import full_id, world_of
 from cgc_envs.errors import InputError, check_count
+from cgc_envs.guidance.inference.problem import Problem
+from cgc_envs.machines.given_task import as_machine
 from cgc_envs.machines.machine import RewardMachine
+from cgc_sb3.env_stack import EnvStack
+from cgc_sb3.environments import MakeEnv, display_name, full_id, is_world
 from cgc_sb3.runs import defaults
 from cgc_sb3.runs.algorithms import learner_class
-from cgc_sb3.runs.schema import Count, Fraction, Schema, Seed, lower_keys, one_of, whole_number
+from cgc_sb3.runs.facts import WorldFacts, facts_of
+from cgc_sb3.runs.schema import Count, Fraction, Schema, Seed, Size, lower_keys, one_of, whole_number
 
 PURPOSES = ("data", "training", "validation", "evaluation")
+MAX_TEAM = 8
 
 
 def seed_for(purpose: str, *seeds: int) -> int:
@@ -40,7 +47,6 @@ GuideName = Annotated[str, one_of("guide", defaults.GUIDES)]
 ShapingName = Annotated[
     str, one_of("shaping", defaults.SHAPINGS), AfterValidator(lambda name: "progress" if name == "legs" else name)
 ]
-TeamSize = Annotated[int, whole_number(1, 8)]
 EnvArgs = dict[str, Annotated[Any, AfterValidator(_as_stored)]]
 
 
@@ -63,7 +69,9 @@ class Options(Controls):
     guide: GuideName | None = None
     shaping: ShapingName | None = None
     counterfactual: bool | None = None
-    agents: TeamSize | None = None
+    agents: Size | None = None
+    task: Any = None
+    problem: Any = None
     env_args: EnvArgs = {}
     hyperparameters: Annotated[dict[str, Any], AfterValidator(lower_keys)] = {}
 
@@ -78,41 +86,63 @@ class Settings(Controls):
     guide: GuideName
     shaping: ShapingName
     counterfactual: bool
-    agents: TeamSize | None
+    agents: Size | None
     env_args: EnvArgs
     hyperparameters: dict[str, Any]
+    task: str | None = None
+    """A machine in our format. A world takes its task in `env_args` instead."""
+    problem: dict[str, Any] | None = None
+    """The keys of a problem file, with its task as a machine in our format."""
 
     @property
     def needs_data(self) -> bool:
         """Whether the guide is found from observational data."""
         return self.guide in ("linear", "branching")
 
-
-class WorldFacts(NamedTuple):
-    """What the defaults and the rules need to know of an environment."""
-
-    takes_data: bool
-    """Whether a guide can be found for it from data."""
-    hides_things: bool
-    """Whether its problem names things that are hidden in places."""
-    has_task: bool
-    machine_pays: bool
-    """Whether its task machine pays the reward, and so is already shown to the agent."""
-    hides_state: bool
+    @property
+    def stack(self) -> EnvStack:
+        """The environment, before any guide."""
+        task = _machine(self.task)
+        return EnvStack(self.env, self.env_args, miss=self.miss, false_alarm=self.false_alarm, task=task)
 
 
-def _facts_of(env_id: str, env_args: dict[str, Any]) -> WorldFacts:
-    world, task = world_of(env_id, **env_args)
-    if task is not None:
-        task.check_labels(world.propositions)
-    hides_things = world.problem() is not None and task is None
-    return WorldFacts(
-        takes_data=hides_things or (task is not None and bool(task.accepting) and not world.hides_state),
-        hides_things=hides_things,
-        has_task=task is not None or bool(world.tasks()),
-        machine_pays=task is not None,
-        hides_state=world.hides_state,
-    )
+def _machine(task: Any) -> RewardMachine | None:
+    if isinstance(task, str) and "\n" in task:
+        return RewardMachine.from_text(task)
+    return None if task is None else as_machine(task)
+
+
+def as_problem(problem: Any) -> Problem | None:
+    """A problem, from itself, its file, or the form in which `Settings` holds it."""
+    if isinstance(problem, dict):
+        return Problem.from_dict(problem | {"task": _machine(problem.get("task"))})
+    if isinstance(problem, str | Path):
+        return Problem.load(problem)
+    if problem is not None and not isinstance(problem, Problem):
+        raise InputError(f"expected a problem or the path of its file, not {problem!r:.80}")
+    return problem
+
+
+def with_stored_task(env_id: str, options: Options) -> Options:
+    """The options with their task and their problem in the forms that `Settings` holds."""
+    changes: dict[str, Any] = {}
+    if (problem := as_problem(options.problem)) is not None:
+        changes["problem"] = _as_stored(problem.to_dict()) | {"task": problem.task.to_text()}
+    if options.task is not None and is_world(env_id):
+        if "task" in options.env_args:
+            raise InputError("the task is given twice, once as an argument of the environment")
+        changes |= {"task": None, "env_args": options.env_args | {"task": _as_stored(options.task)}}
+    elif (machine := _machine(options.task)) is not None:
+        if machine.reward_functions:
+            raise InputError("a run stores no code, so a task with reward functions must be part of the environment")
+        changes["task"] = machine.to_text()
+    return options.model_copy(update=changes)
+
+
+def _default_algorithm(world: WorldFacts) -> str:
+    if issubclass(world.actions, spaces.Discrete):
+        return "dqn"
+    return "sac" if issubclass(world.actions, spaces.Box) else "ppo"
 
 
 def _check_controls(settings: Settings, world: WorldFacts) -> None:
@@ -123,18 +153,26 @@ def _check_controls(settings: Settings, world: WorldFacts) -> None:
     if settings.prior != "data" and not world.hides_things:
         raise InputError(f"{settings.env} hides no things, so there is no prior to choose")
     if settings.data_env_args:
-        world_of(settings.env, **settings.env_args | settings.data_env_args)
+        replace(settings.stack, env_args=settings.env_args | settings.data_env_args).single().close()
+    if settings.problem is not None and not settings.needs_data:
+        raise InputError(f"--problem is for --guide linear and branching, not for --guide {settings.guide}")
     if settings.frames > 1 and (settings.agents or settings.counterfactual):
         raise InputError("--frames is for a lone agent, without --counterfactual")
 
 
-def complete(env: str, options: Options, seed: int = 0) -> Settings:
+def complete(env: str | MakeEnv, options: Options, seed: int = 0) -> Settings:
     """Fill in whatever `options` leave open with the best known value, and refuse what does not go together."""
-    env, algo = full_id(env), options.algo or "dqn"
-    world, learner = _facts_of(env, options.env_args), learner_class(algo)
+    env = full_id(env)
+    options, name = with_stored_task(env, options), display_name(env)
+    if is_world(env) and options.agents is not None:
+        check_count("agents", options.agents, high=MAX_TEAM)
+    stack = EnvStack(env, options.env_args, n_agents=options.agents, task=_machine(options.task))
+    world = facts_of(stack, as_problem(options.problem))
+    algo = options.algo or _default_algorithm(world)
+    learner = learner_class(algo)
     guide = options.guide or learner.default_guide or defaults.default_guide(world)
     shaping = options.shaping or defaults.default_shaping(guide, learner.linear_shaping)
-    tuned = defaults.tuned_settings(env, (algo, learner.family), shaping)
+    tuned = defaults.tuned_settings(env if is_world(env) else "other-environments", (algo, learner.family), shaping)
     steps = tuned.pop("steps", learner.default_steps) * (2 if options.agents else 1)
     settings = Settings(
         env=env,
@@ -144,20 +182,24 @@ def complete(env: str, options: Options, seed: int = 0) -> Settings:
         guide=guide,
         shaping=shaping,
         counterfactual=bool(options.counterfactual),
-        agents=options.agents,
+        agents=options.agents or world.team_size,
+        task=options.task,
+        problem=options.problem,
         env_args=options.env_args,
-        **{name: getattr(options, name) for name in Controls.model_fields},
+        **{control: getattr(options, control) for control in Controls.model_fields},
         hyperparameters=learner.Hyperparameters.parse(tuned).changed(options.hyperparameters).model_dump(),
     )
     _check_controls(settings, world)
+    if settings.needs_data and not world.takes_data and not is_world(env):
+        raise InputError(f"--guide {guide} needs a --problem or a --task, since {name} has none of its own")
     if settings.needs_data and not world.takes_data:
         raise InputError(
             f"{env} hides something that is no thing in a place, so data cannot guide it: use --guide task"
         )
     if guide == "linear" and not world.hides_things:
-        raise InputError(f"--guide linear needs things hidden in places, which {env} does not have")
+        raise InputError(f"--guide linear needs things hidden in places, which {name} does not have")
     if guide == "task" and not world.has_task:
-        raise InputError(f"{env} has no task machine for --guide task")
+        raise InputError(f"{name} has no task machine for --guide task")
     if shaping != "none" and guide == "none":
         raise InputError(f"--shaping {shaping} needs a guide")
     if shaping in ("paper", "progress") and not settings.needs_data:

@@ -1,30 +1,35 @@
 """`train`: starting a run, or carrying on with one."""
 
+from dataclasses import replace
 from typing import Any
 
 import cgc_envs
 from cgc_envs.data.episodes import Episodes
-from cgc_envs.envs.registry import full_id, world_of
 from cgc_envs.errors import InputError
 from cgc_envs.files import PathLike
 from cgc_envs.guidance.guide import Guide, MachineGuide
-from cgc_sb3.env_stack import EnvStack
+from cgc_envs.guidance.inference.problem import Problem
+from cgc_envs.machines.machine import RewardMachine
+from cgc_sb3.environments import MakeEnv, full_id, is_world
 from cgc_sb3.runs.agent import restore_learner
 from cgc_sb3.runs.algorithms import learner_class
 from cgc_sb3.runs.checkpoint import Checkpoint
 from cgc_sb3.runs.defaults import default_data
+from cgc_sb3.runs.facts import own_problem
 from cgc_sb3.runs.folder import RunFolder, check_unused, comparable, data_digest, locked
 from cgc_sb3.runs.loop import run_training
-from cgc_sb3.runs.settings import Options, Settings, complete, seed_for
+from cgc_sb3.runs.settings import Options, Settings, as_problem, complete, seed_for, with_stored_task
 
 
 def train(
-    env: str | None,
+    env: str | MakeEnv | None,
     out: PathLike,
     *,
     algo: str | None = None,
     steps: int | None = None,
     seed: int | None = None,
+    task: RewardMachine | PathLike | None = None,
+    problem: Problem | PathLike | None = None,
     guide: str | None = None,
     shaping: str | None = None,
     counterfactual: bool | None = None,
@@ -44,16 +49,19 @@ def train(
 ) -> Checkpoint:
     """Train an agent, as `cgc train` does. Whatever is left out is the best known for that world and algorithm.
 
-    :param env: A world's ID. It may be None when resuming.
+    :param env: Any ID that Gymnasium or PettingZoo has registered, or a function that makes a Gymnasium environment.
+        It may be None when resuming.
     :param out: The run's folder, which is never overwritten.
-    :param algo: A name from `cgc list`; "dqn" by default.
+    :param algo: A name from `cgc list`; by default "dqn", or "sac" for continuous actions.
     :param steps: How long to train; for a team, in joint steps.
     :param seed: It decides the data, the training and the validation; 0 by default.
+    :param task: What pays in the environment's place: a task's name, a machine, its file or a formula.
+    :param problem: What is hidden in which places, or its file, in place of the environment's own.
     :param guide: What the agent is shown: "none", "task", or a "linear" or "branching" plan from data.
     :param shaping: "none", "potential", "paper" or "progress".
     :param counterfactual: Also learn from each step under other machine states.
     :param agents: Train a team of this size that shares one policy.
-    :param env_args: The world's arguments, as for `gym.make`.
+    :param env_args: The environment's arguments, as for `gym.make`.
     :param hyperparameters: Changes to the algorithm's, by name.
     :param data: The observational data for a plan, or its file. By default the explorer logs it.
     :param data_steps: How many steps the explorer logs. By default it stops when it has enough.
@@ -71,12 +79,13 @@ def train(
     given = {"algo": algo, "steps": steps, "guide": guide, "shaping": shaping, "counterfactual": counterfactual}
     given |= {"agents": agents, "env_args": env_args, "hyperparameters": hyperparameters, "frames": frames}
     given |= {"data_steps": data_steps, "data_env_args": data_env_args or None, "prior": prior}
-    given |= {"miss": miss, "false_alarm": false_alarm}
+    given |= {"miss": miss, "false_alarm": false_alarm, "task": task, "problem": problem}
     options = Options.parse({name: value for name, value in given.items() if value is not None})
     folder = RunFolder(out)
     if resume and folder.is_created:
         with locked(folder.path):
-            settings = _resumed_settings(folder, env, seed, options)
+            folder.find_environment(env if callable(env) else None)
+            settings = _resumed_settings(folder, None if callable(env) else env, seed, options)
             _check_same_data(folder, _given_data(settings, data))
             return _resume(folder, settings, device, progress_bar)
 
@@ -106,28 +115,37 @@ def _given_data(settings: Settings, data: Episodes | PathLike | None) -> Episode
         raise InputError("--data-steps and --data-env-arg tell the explorer what to log, so they cannot go with --data")
     if data is None or isinstance(data, Episodes):
         return data
-    problem = world_of(settings.env, **settings.env_args)[0].problem()
+    problem = as_problem(settings.problem) or own_problem(settings.stack.single())
     return Episodes.load(data) if problem is None else Episodes.load(data, problem.position_columns)
 
 
 def _find_guide(settings: Settings, data: Episodes | None) -> tuple[Guide | None, Episodes | None]:
     if settings.guide == "none":
         return None, None
-    if not settings.needs_data:
+    if not settings.needs_data and is_world(settings.env):
         return MachineGuide(cgc_envs.task_machine(settings.env, **settings.env_args)), None
-    noise, seed = {"miss": settings.miss, "false_alarm": settings.false_alarm}, seed_for("data", settings.seed)
-    env, map_data = EnvStack(settings.env, settings.env_args, **noise).single(), None
+    env, seed, map_data = _with_problem(settings, {}), seed_for("data", settings.seed), None
+    if not settings.needs_data:
+        return cgc_envs.find_guidance(env), None
     if data is None:
-        logged = EnvStack(settings.env, settings.env_args | settings.data_env_args, **noise).single()
-        data = default_data(logged, seed, settings.data_steps)
+        data = default_data(_with_problem(settings, settings.data_env_args), seed, settings.data_steps)
     elif data.positions is None and not data.observations:  # labels alone cannot tell progress
         map_data = default_data(env, seed)
     return cgc_envs.find_guidance(env, data, settings.guide, map_data=map_data, prior=settings.prior), data
 
 
+def _with_problem(settings: Settings, changed_args: dict[str, Any]) -> Any:
+    """The unguided environment, carrying the run's problem where the explorer and `find_guidance` look for one."""
+    env = replace(settings.stack, env_args=settings.env_args | changed_args).single()
+    if settings.problem is not None:
+        env.problem = as_problem(settings.problem)
+    return env
+
+
 def _resumed_settings(folder: RunFolder, env: str | None, seed: int | None, options: Options) -> Settings:
     """The run's settings, once all that was given is seen to agree with them."""
     stored = folder.settings()
+    options = with_stored_task(stored.env, options)
     values = learner_class(stored.algo).Hyperparameters.parse(stored.hyperparameters | options.hyperparameters)
     given = options.model_dump(exclude_unset=True)
     given |= {"env": env and full_id(env), "seed": seed, "env_args": stored.env_args | options.env_args}
@@ -139,7 +157,7 @@ def _resumed_settings(folder: RunFolder, env: str | None, seed: int | None, opti
         if name not in has:
             raise InputError(f"{folder.path} was trained without {name}, so it cannot be resumed with it")
         if value != has[name] and not (name == "steps" and value > stored.steps):
-            raise InputError(f"{folder.path} has {name}={has[name]!r}, so it cannot be resumed with {value!r}")
+            raise InputError(f"{folder.path} has {name}={has[name]!r:.99}, so it cannot be resumed with {value!r:.99}")
     return extended
 
 

@@ -13,6 +13,7 @@ from cgc_envs.lookup import find_attribute
 from cgc_envs.render.display import FRAMES_PER_SECOND, displays_of
 from cgc_envs.render.style import DEFAULT_STYLE, Style
 from cgc_envs.wrappers import SubgoalObservation
+from cgc_sb3.environments import world_id
 from cgc_sb3.runs.agent import load_policy
 from cgc_sb3.runs.defaults import default_data
 from cgc_sb3.runs.evaluation import play
@@ -41,7 +42,7 @@ def episode_frames(
                 if totals.lengths[0] >= max_steps:
                     break
         yield from [frame] * PAUSE_FRAMES
-        outcome = ", success" if totals.successes[0] else ""
+        outcome = ", success" if totals.successes[0] > 0 else ""
         report(f"Episode {episode + 1}: {totals.lengths[0]:.0f} steps, return {totals.returns[0]:g}{outcome}")
 
 
@@ -75,6 +76,7 @@ def play_by_hand(
     style: Style = DEFAULT_STYLE,
 ) -> None:
     """Play with the arrow keys until the window is closed. `report` gets a line on each episode."""
+    env_id = world_id(env_id, "played by hand")
     world_of(env_id, **env_args)  # it refuses what is not the world's, such as a second render mode
     env = make(env_id, render_mode="rgb_array", **env_args)
     (display,) = displays_of(env)

@@ -7,11 +7,12 @@ from cgc_envs.envs.team_batch import TeamBatch
 from cgc_envs.errors import InputError, check_count
 from cgc_envs.guidance.guide import Guide
 from cgc_sb3.env_stack import EnvStack, has_machine
+from cgc_sb3.environments import MakeEnv, full_id
 from cgc_sb3.vec_env.batch import BatchVecEnv
 
 
 def make_vec_env(
-    id: str,
+    id: str | MakeEnv,
     n_envs: int = 16,
     guide: Guide | None = None,
     shaping: str | None = None,
@@ -21,23 +22,23 @@ def make_vec_env(
     render_mode: str | None = None,
     **env_args: Any,
 ) -> BatchVecEnv:
-    """A world as an SB3 `VecEnv` that shows the agent a guide, and shapes the reward by it.
+    """An environment as an SB3 `VecEnv` that shows the agent a guide, and shapes the reward by it.
 
-    :param id: The world's ID.
-    :param n_envs: How many worlds to step together.
+    :param id: Any ID that Gymnasium or PettingZoo has registered, or a function that makes a Gymnasium environment.
+    :param n_envs: How many copies to step together.
     :param guide: From `find_guidance`.
     :param shaping: A mode of `GuidedShaping`, or "none". With a guide the default is "potential".
     :param gamma: The learner's discount, which "potential" and "paper" shaping need.
     :param n_agents: Put a team of this size in each world. The `VecEnv` then has a row for each agent.
     :param seed: The seed of the first reset.
     :param render_mode: As for `gym.make`.
-    :param env_args: The world's arguments, as for `gym.make`.
+    :param env_args: The environment's arguments, as for `gym.make`.
     """
     shaping = shaping or ("potential" if guide else "none")
     if guide is None and shaping != "none":
         raise InputError(f"{shaping} shaping needs a guide")
     # Any learner may get this environment, so it carries the machine wherever there is one.
-    stack = EnvStack(id, env_args, guide, shaping, gamma, n_agents, guide is not None and has_machine(guide))
+    stack = EnvStack(full_id(id), env_args, guide, shaping, gamma, n_agents, guide is not None and has_machine(guide))
     env = BatchVecEnv(stack.batch(check_count("n_envs", n_envs), render_mode))
     if seed is not None:
         env.seed(seed)

@@ -1,31 +1,15 @@
 """SB3's DQN, unchanged."""
 
-from typing import Annotated, Any, ClassVar
+from typing import Any, ClassVar
 
 from stable_baselines3 import DQN
 
-from cgc_envs.arrays import Array
-from cgc_envs.errors import InputError
-from cgc_envs.files import MAX_ARCHIVE_BYTES, MEGABYTE
-from cgc_sb3.agents.buffer_arrays import buffer_columns, buffer_from_arrays, buffer_to_arrays
-from cgc_sb3.agents.replay import CounterfactualReplayBuffer, relabeller_of
-from cgc_sb3.runs.learner import check_has_machine
-from cgc_sb3.runs.sb3_learner import Layers, Sb3Learner
-from cgc_sb3.runs.schema import Count, Fraction, Size, whole_number
-from cgc_sb3.runs.settings import Settings, WorldFacts
-
-MAX_BUFFER_BYTES = MAX_ARCHIVE_BYTES // 2
-"""A checkpoint holds the buffer, and must open again."""
+from cgc_sb3.runs.off_policy import OffPolicyLearner
+from cgc_sb3.runs.schema import Count, Fraction
 
 
-class DqnLearner(Sb3Learner):
-    class Hyperparameters(Sb3Learner.Hyperparameters):
-        net_arch: Layers = [128, 128]
-        batch_size: Size = 128
-        buffer_size: Count = 200_000
-        learning_starts: Annotated[int, whole_number(0, 10**12)] = 800
-        train_freq: Size = 1
-        gradient_steps: Size = 1
+class DqnLearner(OffPolicyLearner):
+    class Hyperparameters(OffPolicyLearner.Hyperparameters):
         target_update_interval: Count = 800
         exploration_initial_eps: Fraction = 0.3
         exploration_final_eps: Fraction = 0.1
@@ -33,43 +17,6 @@ class DqnLearner(Sb3Learner):
 
     model_class: ClassVar[Any] = DQN
     family = "deep-q"
-    is_off_policy = True
-
-    @classmethod
-    def check(cls, settings: Settings, world: WorldFacts) -> None:
-        super().check(settings, world)
-        if settings.counterfactual:
-            check_has_machine(settings, world)
-
-    def steps_between_updates(self) -> int:
-        return int(self.values.train_freq)
-
-    def model_arguments(self) -> dict[str, Any]:
-        arguments = super().model_arguments()
-        arguments["policy_kwargs"]["optimizer_kwargs"] = {"fused": True}
-        # A buffer that the run cannot fill would only take memory.
-        whole_run = (self.settings.steps + 2 * self.step_multiple) * self.team_size
-        arguments["buffer_size"] = min(self.values.buffer_size, whole_run)
-        if self.settings.counterfactual and not self.needs_machine:
-            arguments["replay_buffer_class"] = CounterfactualReplayBuffer
-            arguments["replay_buffer_kwargs"] = {"relabeller": relabeller_of(self.stack.single())}
-        return arguments
-
-    def build(self) -> None:
-        super().build()
-        size = sum(column.nbytes for column in buffer_columns(self.model.replay_buffer).values())
-        if size > MAX_BUFFER_BYTES:
-            raise InputError(
-                f"buffer_size={self.values.buffer_size} needs {size // MEGABYTE:,} MB of memory, "
-                f"past the limit of {MAX_BUFFER_BYTES // MEGABYTE:,} MB"
-            )
-
-    def state(self) -> dict[str, Array]:
-        return super().state() | buffer_to_arrays(self.model.replay_buffer)
-
-    def load_state(self, arrays: dict[str, Array]) -> None:
-        super().load_state(arrays)
-        buffer_from_arrays(self.model.replay_buffer, arrays)
 
 
 LEARNER = DqnLearner

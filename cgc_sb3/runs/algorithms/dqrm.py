@@ -2,8 +2,9 @@
 
 from cgc_sb3.agents.dqrm import DQRM
 from cgc_sb3.runs.algorithms.dqn import DqnLearner
+from cgc_sb3.runs.facts import WorldFacts
 from cgc_sb3.runs.learner import check_has_machine
-from cgc_sb3.runs.settings import Settings, WorldFacts
+from cgc_sb3.runs.settings import Settings
 
 
 class DqrmLearner(DqnLearner):

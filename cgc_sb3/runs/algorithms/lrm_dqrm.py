@@ -4,7 +4,6 @@ import itertools
 from dataclasses import replace
 from typing import Annotated, Any
 
-import gymnasium as gym
 import numpy as np
 from pydantic import Field
 
@@ -20,8 +19,9 @@ from cgc_envs.machines.traces import Traces
 from cgc_sb3.agents.dqrm import DQRM
 from cgc_sb3.runs.algorithms.dqn import DqnLearner
 from cgc_sb3.runs.checkpoint import LEARNED_MACHINE, under_prefix, with_prefix
+from cgc_sb3.runs.facts import WorldFacts
 from cgc_sb3.runs.schema import whole_number
-from cgc_sb3.runs.settings import Settings, WorldFacts, seed_for
+from cgc_sb3.runs.settings import Settings, seed_for
 
 RELEARN_EVERY = 100_000
 RELEARN_EFFORT = 0.15
@@ -66,7 +66,7 @@ class LrmLearner(DqnLearner):
 
     def advance(self, steps: int) -> Array:
         if not self._traces.sequences:
-            env, seed = gym.make(self.settings.env, **self.settings.env_args), seed_for("data", self.settings.seed)
+            env, seed = self.settings.stack.single(), seed_for("data", self.settings.seed)
             self._traces = learning.traces_of(*collect_steps(env, self.values.trace_steps, seed))
         if self.steps >= self._next_search and len(self._traces.sequences) > self._searched:
             self._search()

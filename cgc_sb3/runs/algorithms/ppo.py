@@ -3,13 +3,15 @@
 import math
 from typing import Any, ClassVar
 
+from gymnasium import spaces
 from stable_baselines3 import PPO
 
 from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError
+from cgc_sb3.runs.facts import WorldFacts
 from cgc_sb3.runs.sb3_learner import Sb3Learner
 from cgc_sb3.runs.schema import Count, Fraction, Positive, Size
-from cgc_sb3.runs.settings import Settings, WorldFacts
+from cgc_sb3.runs.settings import Settings
 
 
 class PpoLearner(Sb3Learner):
@@ -27,6 +29,7 @@ class PpoLearner(Sb3Learner):
     model_class: ClassVar[Any] = PPO
     own_hyperparameters = (*Sb3Learner.own_hyperparameters, "reward_scale")
     family = "ppo"
+    action_spaces = (spaces.Discrete, spaces.Box, spaces.MultiDiscrete, spaces.MultiBinary)
     default_steps = 200_000
 
     @classmethod

@@ -8,9 +8,10 @@ from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError
 from cgc_envs.guidance.guide import Guide
 from cgc_sb3.agents.tabular import QLearning
+from cgc_sb3.runs.facts import WorldFacts
 from cgc_sb3.runs.learner import Learner, check_has_machine
 from cgc_sb3.runs.schema import Fraction
-from cgc_sb3.runs.settings import Settings, WorldFacts
+from cgc_sb3.runs.settings import Settings
 
 
 class TabularLearner(Learner):
@@ -37,22 +38,22 @@ class TabularLearner(Learner):
         if device not in ("cpu", "auto"):
             raise InputError(f"the device {device!r} cannot be used: a table is kept on the CPU")
         arguments = self.values.model_dump(exclude={"final_learning_rate"})
-        self.agent = QLearning(self.stack.single(), counterfactual=settings.counterfactual, seed=self.seed, **arguments)
-        self.agent.num_timesteps = steps
+        self.model = QLearning(self.stack.single(), counterfactual=settings.counterfactual, seed=self.seed, **arguments)
+        self.model.num_timesteps = steps
 
     def advance(self, steps: int) -> Array:
-        self.agent.learning_rate, self.agent.episodes = self.learning_rate, self.agent.episodes[:0]
-        self.steps = self.agent.learn(steps).num_timesteps
-        return self.agent.episodes
+        self.model.learning_rate, self.model.episodes = self.learning_rate, self.model.episodes[:0]
+        self.steps = self.model.learn(steps).num_timesteps
+        return self.model.episodes
 
     def predict(self, obs: Array, memory: Any, starts: Array) -> tuple[Array, Any]:
-        return self.agent.predict(obs)
+        return self.model.predict(obs)
 
     def policy(self) -> dict[str, Array]:
-        return self.agent.table.to_arrays()
+        return self.model.table.to_arrays()
 
     def load_policy(self, arrays: dict[str, Array]) -> None:
-        self.agent.load_table(arrays)
+        self.model.load_table(arrays)
 
 
 LEARNER = TabularLearner
