@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from cgc_envs.errors import InputError
+from cgc_sb3.environments import is_team
 from cgc_sb3.runs import defaults
 from cgc_sb3.runs.collecting import collect_from_run
 from cgc_sb3.runs.evaluation import evaluate
@@ -101,6 +102,7 @@ def _train_and_score(job: Job, scratch: Path) -> Path:
     def train_here(settings: Settings, folder: Path, **changes: Any) -> None:
         changes["env_args"] = {name: local(value) for name, value in settings.env_args.items()}
         changes["data_env_args"] = {name: local(value) for name, value in settings.data_env_args.items()}
+        changes["agents"] = None if is_team(settings.env) else settings.agents  # PettingZoo's tell their own size
         train(out=folder, **dict(settings) | changes)
 
     data, run = local(job.data), scratch / "run"

@@ -21,7 +21,6 @@ from cgc_sb3.runs.facts import WorldFacts, facts_of
 from cgc_sb3.runs.schema import Count, Fraction, Schema, Seed, Size, lower_keys, one_of, whole_number
 
 PURPOSES = ("data", "training", "validation", "evaluation")
-MAX_TEAM = 8
 
 
 def seed_for(purpose: str, *seeds: int) -> int:
@@ -47,6 +46,7 @@ GuideName = Annotated[str, one_of("guide", defaults.GUIDES)]
 ShapingName = Annotated[
     str, one_of("shaping", defaults.SHAPINGS), AfterValidator(lambda name: "progress" if name == "legs" else name)
 ]
+TeamSize = Annotated[int, whole_number(1, 8)]
 EnvArgs = dict[str, Annotated[Any, AfterValidator(_as_stored)]]
 
 
@@ -69,7 +69,7 @@ class Options(Controls):
     guide: GuideName | None = None
     shaping: ShapingName | None = None
     counterfactual: bool | None = None
-    agents: Size | None = None
+    agents: TeamSize | None = None
     task: Any = None
     problem: Any = None
     env_args: EnvArgs = {}
@@ -164,8 +164,6 @@ def complete(env: str | MakeEnv, options: Options, seed: int = 0) -> Settings:
     """Fill in whatever `options` leave open with the best known value, and refuse what does not go together."""
     env = full_id(env)
     options, name = with_stored_task(env, options), display_name(env)
-    if is_world(env) and options.agents is not None:
-        check_count("agents", options.agents, high=MAX_TEAM)
     stack = EnvStack(env, options.env_args, n_agents=options.agents, task=_machine(options.task))
     world = facts_of(stack, as_problem(options.problem))
     algo = options.algo or _default_algorithm(world)

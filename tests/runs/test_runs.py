@@ -313,7 +313,7 @@ def test_clear_spellings_are_understood():
 def test_every_tuned_entry_is_valid_and_applies_to_something():
     names = {name: {name, learner_class(name).family} for name in algorithm_files()}
     for path in defaults.TUNED.rglob("*.toml"):
-        assert path.stem == "every-world" or f"{path.parent.name}/{path.stem}" in gym.registry
+        assert path.stem in ("every-world", "other-environments") or f"{path.parent.name}/{path.stem}" in gym.registry
         for entry in tomllib.loads(path.read_text())["tuned"]:
             when, _ = entry.pop("when"), entry.pop("steps", None)
             assert when.keys() <= {"algo", "shaping"} and when.get("shaping", "none") in defaults.SHAPINGS[:4]
