@@ -1,5 +1,6 @@
 """The one place that stacks wrappers on an environment: what a guide shows the agent, and the shaping."""
 
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -72,6 +73,14 @@ class EnvStack:
     def unshaped(self) -> Self:
         """The same observations, with the task's own reward."""
         return replace(self, shaping="none", replays_states=self._needs_machine)
+
+    def with_arguments(self, env_args: dict[str, Any]) -> Self:
+        """The same with some of the environment's arguments changed, as long as an agent would still fit it."""
+        changed = replace(self, env_args=self.env_args | env_args)
+        with closing(self.batch(1)) as old, closing(changed.batch(1)) as new:
+            if (old.observation_space, old.action_space) != (new.observation_space, new.action_space):
+                raise InputError("with these arguments the observations or the actions no longer fit the agent")
+        return changed
 
     def single(self, render_mode: str | None = None) -> Any:
         """A Gymnasium environment, or for a team a PettingZoo parallel one."""

@@ -5,14 +5,16 @@ import re
 import sys
 import uuid
 from collections.abc import Callable
+from contextlib import closing
 from typing import Any
 
 import gymnasium as gym
 
 from cgc_envs.envs.registry import make as make_world
-from cgc_envs.envs.registry import world_ids
+from cgc_envs.envs.registry import world_ids, world_of
 from cgc_envs.errors import InputError, check_choice, check_count, unknown
-from cgc_envs.lookup import layers
+from cgc_envs.lookup import find_attribute, layers
+from cgc_envs.machines.machine import RewardMachine
 from cgc_sb3.user_modules import registrar_of
 
 MakeEnv = Callable[..., gym.Env[Any, Any]]
@@ -154,3 +156,12 @@ def _make_other(env_id: str, arguments: dict[str, Any]) -> Any:
     env = gym.make(env_id, disable_env_checker=True, **arguments)
     has_limit = any(isinstance(layer, gym.wrappers.TimeLimit) for layer in layers(env))
     return env if has_limit else gym.wrappers.TimeLimit(env, STEP_LIMIT)
+
+
+def task_of(env: str, env_args: dict[str, Any]) -> RewardMachine | None:
+    """A world's own task, or the machine of another environment's outermost machine wrapper."""
+    if is_world(env_id := full_id(env)):
+        world, task = world_of(env_id, **env_args)
+        return task or next(iter(world.tasks().values()), None)
+    with closing(make(env_id, env_args)) as made:
+        return machine if isinstance(machine := find_attribute(made, "machine"), RewardMachine) else None

@@ -51,18 +51,20 @@ def _one_output(target: Path | None, out: Path | None) -> Path | None:
 
 @machine.command()
 @given_machine
-@click.option("--env", help="Also check the propositions against this world's.")
+@click.option("--env", help="Also check the propositions against this environment's.")
+@options.imports
 @click.option("--strict", is_flag=True, help="Exit with status 1 if there are faults.")
 @dialect
 @options.as_json
 def check(file: str, env: str | None, strict: bool, dialect: str | None, as_json: bool) -> int:
     """Validate a machine, and report unreachable states and edges that can never fire."""
-    from cgc_envs.envs.registry import world_of
+    from cgc_envs.lookup import propositions_of
     from cgc_envs.machines.analysis import find_faults
+    from cgc_sb3.environments import make
 
     loaded = _load(file, dialect)
     if env:
-        loaded.check_labels(world_of(env)[0].propositions)
+        loaded.check_labels(propositions_of(make(env, {})))
     faults, edges = find_faults(loaded), len(loaded.definition.edges)
     record = {"states": len(loaded.states), "edges": edges, "propositions": list(loaded.propositions), "faults": faults}
     verdict = f"{len(faults)} to look at" if faults else "no faults"
@@ -80,17 +82,19 @@ def check(file: str, env: str | None, strict: bool, dialect: str | None, as_json
 )
 @dialect
 @options.env_arg
+@options.imports
 @options.force
 def show(
     source: str, target: Path | None, out: Path | None, dialect: str | None, env_args: dict[str, Any], force: bool
 ) -> None:
-    """Draw a machine, or a world's task."""
-    from cgc_envs import task_machine
+    """Draw a machine, or an environment's task."""
+    from cgc_sb3.environments import task_of
 
     is_file = os.path.isfile(source)
     if not is_file and re.fullmatch(ENV_ID, source):
         options.refuse_given("on a world", "dialect")
-        loaded = task_machine(source, **env_args)
+        if (loaded := task_of(source, env_args)) is None:
+            raise click.ClickException(f"{source} has no task machine")
     else:
         options.refuse_given("on a file or a formula", "env_args")
         loaded = _load(source, dialect)
@@ -170,6 +174,7 @@ def _events_by_agent(agents: tuple[str, ...]) -> dict[str, list[str]]:
 @click.option("--effort", type=float, default=1.0, show_default=True, help="A multiple of the usual search time.")
 @options.seed
 @options.env_arg
+@options.imports
 @options.force
 @options.as_json
 def learn(
@@ -187,8 +192,8 @@ def learn(
     """Learn a machine from traces (LRM)."""
     import cgc_envs
     from cgc_envs.collecting import collect_steps
-    from cgc_envs.envs.registry import make, world_of
     from cgc_envs.machines import learning
+    from cgc_sb3.environments import make, task_of
 
     if bool(source) == bool(data):
         raise click.UsageError("name either a world or a file of data")
@@ -196,7 +201,7 @@ def learn(
         data, source = Path(source), None
     with options.output(out, force) as written:
         if source:
-            traces = learning.traces_of(*collect_steps(make(source, **env_args), steps, seed))
+            traces = learning.traces_of(*collect_steps(make(source, env_args), steps, seed))
         else:
             options.refuse_given("on a file of data", "steps", "env_args")
             traces = learning.traces_of(cgc_envs.Episodes.load(str(data)))
@@ -206,9 +211,8 @@ def learn(
     text, n_states = learned.machine.to_text(), len(learned.machine.states)
     record = {"states": n_states, "score": learned.score, "machine": text}
     heading = f"# {n_states} states, score {learned.score:.1f} (lower is better)"
-    if source and world_of(source, **env_args)[0].tasks():
-        task = cgc_envs.task_machine(source, **env_args)
-        if not task.counters:
-            record["task_score"] = learning.score_machine(traces, task)
-            heading += f"; the world's own machine scores {record['task_score']:.1f}"
+    task = task_of(source, env_args) if source else None
+    if task is not None and not task.counters:
+        record["task_score"] = learning.score_machine(traces, task)
+        heading += f"; the world's own machine scores {record['task_score']:.1f}"
     options.emit(as_json, record, f"{heading}\nWrote {out}." if out else f"{heading}\n{text}")

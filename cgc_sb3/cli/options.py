@@ -12,6 +12,8 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)
 COUNT = click.IntRange(1, 10**12)
 SEED = click.IntRange(0, 2**63 - 1)
+IMPORTED = "cgc.imported"
+"""The key of `--import`'s values in the context's `meta`."""
 PICTURES = (".png", ".svg", ".pdf")
 
 
@@ -51,6 +53,7 @@ def assignments(flag: str, name: str, help: str) -> Callable[[Command], Command]
 
 
 def _import(context: click.Context, option: click.Parameter, modules: Sequence[str]) -> None:
+    context.meta[IMPORTED] = modules
     for module in modules:
         from cgc_sb3.user_modules import import_module
 

@@ -10,6 +10,8 @@ from scipy import stats
 from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError
 from cgc_envs.files import PARTIAL
+from cgc_sb3.environments import display_name
+from cgc_sb3.experiments.axes import Point, describe_point
 from cgc_sb3.experiments.job import RESULT
 from cgc_sb3.runs.checkpoint import PROGRESS_COLUMNS, Checkpoint
 from cgc_sb3.runs.folder import RECORD, RunFolder, comparable, read_json
@@ -36,13 +38,24 @@ class Run(NamedTuple):
     def curve(self, metric: str, steps: Array) -> Array:
         """The metric at these steps."""
         if metric in PROGRESS_COLUMNS:
-            return np.asarray(np.interp(steps, self.column("step"), self.column(metric)))
+            # Some environments speak of success only when it happens.
+            return np.asarray(np.interp(steps, self.column("step"), np.nan_to_num(self.column(metric))))
         # A mean over the latest training episodes, which is what the published tabular curves show.
         ends, lengths, returns, _ = self.folder.episodes(self.checkpoint).T
         totals = np.append(0, np.cumsum(returns / lengths if metric == "reward_per_step" else returns))
         last = np.minimum(np.maximum(ends.searchsorted(steps, "right"), 1), len(ends))
         first = np.maximum(last - WINDOW_EPISODES, 0)
         return np.asarray((totals[last] - totals[first]) / np.maximum(last - first, 1))
+
+    def final(self, metric: str) -> float:
+        """The metric in the final evaluation, or where that lacks it, at the end of the curve."""
+        value = self.result.get(metric)
+        return float(self.curve(metric, self.column("step")[-1:])[0] if value is None else value)
+
+    @property
+    def reports_success(self) -> bool:
+        """Whether its environment has ever said if an episode succeeded."""
+        return not np.isnan(self.column("success_rate")).all()
 
     def seconds(self, steps: Array) -> Array:
         """The training time that it took to get to these steps."""
@@ -55,6 +68,21 @@ class Curve(NamedTuple):
     world: str
     method: str
     runs: list[Run]
+
+    @property
+    def point(self) -> Point:
+        """The values that a grid swept."""
+        return dict(self.runs[0].result.get("point", {}))
+
+    @property
+    def label(self) -> str:
+        """The method and the swept values."""
+        return ", ".join([self.method, *describe_point(self.point)])
+
+    @property
+    def rank(self) -> list[tuple[float, str]]:
+        """What sorts curves by their swept values."""
+        return [(value, "") if isinstance(value, int | float) else (0, str(value)) for value in self.point.values()]
 
     def steps(self, metric: str) -> Array:
         """Points that every run has reached."""
@@ -70,14 +98,15 @@ def find_curves(folders: Iterable[Path]) -> list[Curve]:
         if not found:
             raise InputError(f"{folder} holds no runs" if folder.is_dir() else f"{folder}: no such folder")
         paths.update(found)
-    namesakes: dict[tuple[str, str], dict[str, list[Run]]] = {}
+    namesakes: dict[tuple[str, str, str], dict[str, list[Run]]] = {}
     for run in map(_read_run, sorted(paths)):
         name = str(run.result.get("method") or _describe(run.settings))
         all_but_the_seed = repr(sorted((comparable(run.settings) | {"seed": 0}).items()))
-        namesakes.setdefault((run.settings.env, name), {}).setdefault(all_but_the_seed, []).append(run)
+        key = display_name(run.settings.env), name, repr(run.result.get("point", {}))
+        namesakes.setdefault(key, {}).setdefault(all_but_the_seed, []).append(run)
     return [
         Curve(world, name if number == 1 else f"{name} ({number})", sorted(runs, key=lambda run: run.settings.seed))
-        for (world, name), groups in namesakes.items()
+        for (world, name, _), groups in namesakes.items()
         for number, runs in enumerate(groups.values(), 1)
     ]
 

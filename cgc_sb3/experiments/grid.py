@@ -1,21 +1,25 @@
-"""An experiment: worlds × methods × seeds, read from TOML."""
+"""An experiment: worlds × methods × swept values × seeds, read from TOML."""
 
 import functools
 import itertools
 import os
 import tomllib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, field_validator
 
 from cgc_envs.errors import InputError, check_choice, check_count
 from cgc_envs.files import MEGABYTE, check_version, read_text
-from cgc_sb3.experiments.job import Job, Logger
+from cgc_sb3.environments import full_id
+from cgc_sb3.experiments.axes import PREFIXES, each_point
+from cgc_sb3.experiments.job import Job, Logger, Module
 from cgc_sb3.runs.defaults import DATA_EPISODES
 from cgc_sb3.runs.evaluation import MAX_EPISODES
-from cgc_sb3.runs.schema import ONE_OR_MORE, Count, Fraction, Schema, Seed, one_of, whole_number
-from cgc_sb3.runs.settings import Options, Settings, complete
+from cgc_sb3.runs.schema import ONE_OR_MORE, Count, Fraction, Schema, Seed, lower_keys, one_of, whole_number
+from cgc_sb3.runs.settings import EnvArgs, Options, Settings, complete
+from cgc_sb3.user_modules import file_of, import_module
 
 VERSION = 1
 PAPERS = Path(__file__).parent / "papers"
@@ -32,6 +36,12 @@ class Figure(Schema):
     scale: Annotated[float, Field(gt=1e-100)] = 1.0
     optimum: float | None = None
     threshold: float | None = None
+    size: Annotated[list[Annotated[float, Field(ge=1, le=50)]], Field(min_length=2, max_length=2)] | None = None
+    """The width and the height, in inches."""
+    panels: Annotated[int, whole_number(1, 2)] = 2
+    """The second shows learning curves against seconds."""
+    x: str | None = None
+    """The swept value against which results are drawn."""
 
 
 class LoggerOptions(Options):
@@ -44,11 +54,23 @@ class LoggerOptions(Options):
 class RunOptions(Options):
     """What a grid may say of its runs: at the top, for one method, or under `quick`."""
 
+    task: str | None = None
+    problem: str | None = None
     data: str | None = None
     logger: LoggerOptions | None = None
+    eval_env_args: EnvArgs = {}
 
 
-class Method(RunOptions):
+class SweptOptions(RunOptions):
+    """A list may stand in place of any plain setting. `each_point` takes the lists apart."""
+
+    @field_validator(*(key for key in RunOptions.model_fields if key not in (*PREFIXES, "logger")), mode="wrap")
+    @classmethod
+    def _check_each(cls, value: Any, check: Any) -> Any:
+        return list(map(check, value)) if isinstance(value, list) else check(value)
+
+
+class Method(SweptOptions):
     """An entry of `algorithms`."""
 
     name: str | None = None
@@ -65,8 +87,8 @@ def _seed_list(seeds: Any) -> Any:
     return seeds if isinstance(seeds, list) else list(range(check_count("seeds", seeds, high=MAX_RUNS)))
 
 
-class Grid(RunOptions):
-    """The whole file."""
+class Grid(SweptOptions):
+    """The whole file, but for `import`."""
 
     version: int = VERSION
     worlds: Annotated[list[str], ONE_OR_MORE]
@@ -90,12 +112,15 @@ def paper_names() -> list[str]:
     return sorted(path.stem for path in PAPERS.glob("*.toml"))
 
 
-def load_experiment(name: str, seeds: int | None = None, quick: bool = False) -> Experiment:
+def load_experiment(
+    name: str, seeds: int | None = None, quick: bool = False, modules: Sequence[str] = ()
+) -> Experiment:
     """Read a grid, and refuse any mistake in it before anything is trained.
 
     :param name: One of `paper_names()`, or the path of a grid.
     :param seeds: Run seeds from 0 up to this number, in place of the grid's.
     :param quick: Give the short form.
+    :param modules: Modules or files to import, here and on the workers, beside those that the grid names.
     """
     path = Path(name)
     if path.suffix.lower() != ".toml":
@@ -103,14 +128,36 @@ def load_experiment(name: str, seeds: int | None = None, quick: bool = False) ->
         path = PAPERS / f"{name}.toml"
     text = read_text(path, MEGABYTE)
     try:
-        table = tomllib.loads(text)
+        table = lower_keys(tomllib.loads(text))
         check_version("the grid", "grid", table.get("version", VERSION), VERSION)
+        names = table.pop("import", [])
         grid = Grid.parse(table)
+        carried = [_import(module, Path()) for module in modules] + _import_all(names, path.parent)
         full = _jobs(grid, path.parent, grid.seeds if seeds is None else _seed_list(seeds), quick=False)
         short = _jobs(grid, path.parent, _seed_list(seeds or QUICK_SEEDS), quick=True)
+        if grid.figure.x is not None:
+            check_choice("swept value", grid.figure.x, swept_names(full))
     except (tomllib.TOMLDecodeError, InputError) as error:
         raise InputError(f"{path}: {error}") from None
-    return Experiment(short if quick else full, grid.figure)
+    return Experiment([job._replace(modules=carried) for job in (short if quick else full)], grid.figure)
+
+
+def swept_names(jobs: list[Job]) -> list[str]:
+    """The names of the values that these jobs sweep."""
+    return list(dict.fromkeys(name for job in jobs for name in job.point))
+
+
+def _import_all(names: Any, home: Path) -> list[Module]:
+    names = [names] if isinstance(names, str) else names
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        raise InputError(f"import must name a module or a file, or list several, not {names!r:.80}")
+    return [_import(name, home) for name in names]
+
+
+def _import(name: str, home: Path) -> Module:
+    file = file_of(name, home)
+    import_module(name := str(file or name))
+    return Module(name, None if file is None else file.read_bytes())
 
 
 def _jobs(grid: Grid, home: Path, seeds: list[int], quick: bool) -> list[Job]:
@@ -125,19 +172,24 @@ def _jobs(grid: Grid, home: Path, seeds: list[int], quick: bool) -> list[Job]:
         if method.worlds is not None and env not in method.worlds:
             continue
         layers = [grid, method, RunOptions(steps=QUICK_STEPS), grid.quick, method.quick] if quick else [grid, method]
-        template = _job(env, method, _merged(layers), home)._replace(
-            eval_episodes=QUICK_EPISODES if quick else grid.eval_episodes, eval_policy=grid.eval_policy
-        )
-        for seed in seeds:
-            job = template._replace(settings=template.settings.model_copy(update={"seed": seed}))
-            if jobs.setdefault(job.folder, job) is not job:
-                raise InputError(f"{job.folder} is listed twice: give each algorithm its own `name`, each seed once")
+        for point, table in each_point(_merged(layers), full_id(env)):
+            template = _job(env, method, RunOptions.parse(table), home)._replace(
+                point=point, eval_episodes=QUICK_EPISODES if quick else grid.eval_episodes, eval_policy=grid.eval_policy
+            )
+            if len(jobs) + len(seeds) > MAX_RUNS:
+                raise InputError(f"the grid makes more than {MAX_RUNS:,} runs")
+            for seed in seeds:
+                job = template._replace(settings=template.settings.model_copy(update={"seed": seed}))
+                if jobs.setdefault(job.folder, job) is not job:
+                    raise InputError(
+                        f"{job.folder} is listed twice: give each algorithm its own `name`, each seed and value once"
+                    )
     if (grid.data or grid.logger) and not any(job.settings.needs_data for job in jobs.values()):
         raise InputError("no method uses the `data` or `logger`, which are for the guides linear and branching")
     return list(jobs.values())
 
 
-def _merged(layers: list[RunOptions]) -> RunOptions:
+def _merged(layers: list[RunOptions]) -> dict[str, Any]:
     """Later layers win, and tables are merged key by key."""
 
     def merge(old: Any, new: Any) -> Any:
@@ -145,8 +197,11 @@ def _merged(layers: list[RunOptions]) -> RunOptions:
             return old | {key: merge(old.get(key), value) for key, value in new.items()}
         return new
 
-    tables = (layer.model_dump(include=set(RunOptions.model_fields), exclude_unset=True) for layer in layers)
-    return RunOptions.parse(functools.reduce(merge, tables))
+    keys = set(RunOptions.model_fields)
+    # Without `warnings`, pydantic would complain of each swept list.
+    return functools.reduce(
+        merge, (layer.model_dump(include=keys, exclude_unset=True, warnings=False) for layer in layers)
+    )
 
 
 def _job(env: str, method: Method, options: RunOptions, home: Path) -> Job:
@@ -162,7 +217,9 @@ def _job(env: str, method: Method, options: RunOptions, home: Path) -> Job:
     def completed(chosen: Options) -> Settings:
         env_args = {name: carried(value) for name, value in (options.env_args | chosen.env_args).items()}
         data_env_args = {name: carried(value) for name, value in chosen.data_env_args.items()}
-        return complete(env, chosen.model_copy(update={"env_args": env_args, "data_env_args": data_env_args}))
+        changes = {"env_args": env_args, "data_env_args": data_env_args, "task": carried(chosen.task or options.task)}
+        changes["problem"] = chosen.problem and home / str(chosen.problem)
+        return complete(env, chosen.model_copy(update=changes))
 
     settings, data, logger = completed(options), None, None
     if options.data is not None and options.logger is not None:
@@ -179,4 +236,6 @@ def _job(env: str, method: Method, options: RunOptions, home: Path) -> Job:
         logger = Logger(completed(options.logger), options.logger.episodes, options.logger.epsilon)
     if settings.needs_data:
         data = logger or carried(options.data)
-    return Job(settings.algo if method.name is None else method.name, settings, data, files)
+    if eval_env_args := {name: carried(value) for name, value in options.eval_env_args.items()}:
+        settings.stack.with_arguments(eval_env_args)
+    return Job(settings.algo if method.name is None else method.name, settings, data, files, eval_env_args)

@@ -1,7 +1,5 @@
 """Bringing a run's agent back, and letting it act."""
 
-from contextlib import closing
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,14 +29,6 @@ class Actor:
         self._decided: dict[bytes, int] = {}
         self.remembers_decisions = is_world(self.stack.env_id) and not learner.has_memory
         """A world has few observations, and without memory each always gets the same action."""
-
-    def change_environment(self, env_args: dict[str, Any]) -> None:
-        """Act with these of the environment's arguments changed."""
-        changed = replace(self.stack, env_args=self.stack.env_args | env_args)
-        with closing(self.stack.batch(1)) as old, closing(changed.batch(1)) as new:
-            if (old.observation_space, old.action_space) != (new.observation_space, new.action_space):
-                raise InputError("with these arguments the observations or the actions no longer fit the agent")
-        self.stack = changed
 
     def act(self, obs: Array, starts: Array) -> Array:
         """An action for each row. `starts` marks the rows whose episode has just begun."""

@@ -33,7 +33,7 @@ def collect_from_run(
         raise InputError(f"{run} is not a lone agent's run on {env_id}: it was trained on {actor.stack.env_id}")
     batch_size = BATCH_SIZE if is_world(actor.stack.env_id) else OTHER_BATCH_SIZE
     rng, size = np.random.default_rng([seed, 1]), min(check_count("episodes", episodes), batch_size)
-    actor.change_environment(env_args)
+    actor.stack = actor.stack.with_arguments(env_args)
     env, unguided = actor.stack.batch(size, autoreset_mode="NextStep"), replace(actor.stack, guide=None).batch(1)
     shape = unguided.single_observation_space.shape
     if not isinstance(env.single_action_space, spaces.Discrete) or shape is None or len(shape) != 1:

@@ -106,7 +106,7 @@ def evaluate(
     seed = seed_for("evaluation", check_count("seed", seed, low=0))
     actor, checkpoint, policy = load_policy(run, last, env)
     if env_args:
-        actor.change_environment(env_args)
+        actor.stack = actor.stack.with_arguments(env_args)
     return {
         **score(actor, episodes, seed)._asdict(),
         "episodes": episodes,

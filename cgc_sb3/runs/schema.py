@@ -73,6 +73,8 @@ class Schema(BaseModel):
             keys = [key for key in keys if not cause.startswith(f"{key} ")]
         elif mistake["type"] == "missing":
             cause = f"the key {keys.pop()!r} is missing"
+        elif not mistake["msg"].startswith("Input should"):
+            cause = mistake["msg"]
         else:
             cause = f"{mistake['msg'].replace('Input should', keys.pop() + ' must')}, not {mistake['input']!r:.80}"
         raise InputError(": ".join(map(str, filter(None, [source, *keys, cause]))))

@@ -1,6 +1,7 @@
 """The CSV files that runs and experiments write."""
 
 import csv
+import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,8 @@ def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Iterable[Any]])
     """Write a small table of text and numbers. None and NaN leave a cell empty."""
 
     def cell(value: Any) -> Any:
+        if isinstance(value, bool | list | dict):
+            return json.dumps(value)
         if isinstance(value, str):  # a spreadsheet would run text that starts like a formula
             return "'" + value if value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
         return "" if value is None or value != value else f"{value:.10g}"

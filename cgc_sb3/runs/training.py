@@ -7,10 +7,10 @@ import cgc_envs
 from cgc_envs.data.episodes import Episodes
 from cgc_envs.errors import InputError
 from cgc_envs.files import PathLike
-from cgc_envs.guidance.guide import Guide, MachineGuide
+from cgc_envs.guidance.guide import Guide
 from cgc_envs.guidance.inference.problem import Problem
 from cgc_envs.machines.machine import RewardMachine
-from cgc_sb3.environments import MakeEnv, full_id, is_world
+from cgc_sb3.environments import MakeEnv, full_id, task_of
 from cgc_sb3.runs.agent import restore_learner
 from cgc_sb3.runs.algorithms import learner_class
 from cgc_sb3.runs.checkpoint import Checkpoint
@@ -122,11 +122,9 @@ def _given_data(settings: Settings, data: Episodes | PathLike | None) -> Episode
 def _find_guide(settings: Settings, data: Episodes | None) -> tuple[Guide | None, Episodes | None]:
     if settings.guide == "none":
         return None, None
-    if not settings.needs_data and is_world(settings.env):
-        return MachineGuide(cgc_envs.task_machine(settings.env, **settings.env_args)), None
-    env, seed, map_data = _with_problem(settings, {}), seed_for("data", settings.seed), None
     if not settings.needs_data:
-        return cgc_envs.find_guidance(env), None
+        return cgc_envs.find_guidance(settings.stack.task or task_of(settings.env, settings.env_args)), None
+    env, seed, map_data = _with_problem(settings, {}), seed_for("data", settings.seed), None
     if data is None:
         data = default_data(_with_problem(settings, settings.data_env_args), seed, settings.data_steps)
     elif data.positions is None and not data.observations:  # labels alone cannot tell progress

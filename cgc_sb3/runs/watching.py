@@ -13,7 +13,8 @@ from cgc_envs.lookup import find_attribute
 from cgc_envs.render.display import FRAMES_PER_SECOND, displays_of
 from cgc_envs.render.style import DEFAULT_STYLE, Style
 from cgc_envs.wrappers import SubgoalObservation
-from cgc_sb3.environments import world_id
+from cgc_sb3.env_stack import EnvStack
+from cgc_sb3.environments import display_name, world_id
 from cgc_sb3.runs.agent import load_policy
 from cgc_sb3.runs.defaults import default_data
 from cgc_sb3.runs.evaluation import play
@@ -34,9 +35,7 @@ def episode_frames(
     """Frames of greedy episodes, each cut off after `max_steps`. `report` gets a line on each."""
     actor = load_policy(run, last).actor
     for episode in range(check_count("episodes", episodes)):
-        with closing(actor.stack.batch(1, "rgb_array")) as env:
-            for display in displays_of(env):
-                display.restyle(style)
+        with closing(_drawn(actor.stack, style)) as env:
             for totals in play(env, actor, seed_for("evaluation", seed, episode)):
                 yield (frame := env.render()[0])
                 if totals.lengths[0] >= max_steps:
@@ -44,6 +43,17 @@ def episode_frames(
         yield from [frame] * PAUSE_FRAMES
         outcome = ", success" if totals.successes[0] > 0 else ""
         report(f"Episode {episode + 1}: {totals.lengths[0]:.0f} steps, return {totals.returns[0]:g}{outcome}")
+
+
+def _drawn(stack: EnvStack, style: Style) -> Any:
+    env = stack.batch(1, "rgb_array")
+    for display in (displays := displays_of(env)):
+        display.restyle(style)
+    if displays:
+        return env
+    from cgc_sb3.runs.side_panel import SidePanel  # loads pygame
+
+    return SidePanel(env, display_name(stack.env_id).rpartition("/")[2], style)
 
 
 def open_window(title: str, advice: str) -> Any:

@@ -8,6 +8,7 @@ import threading
 import time
 from unittest import mock
 
+import gymnasium as gym
 import numpy as np
 import psutil
 import pytest
@@ -29,6 +30,12 @@ steps = 30_000
 eval_episodes = 5
 figure = { metric = "reward_per_step" }
 algorithms = ["q", { name = "=own task", algo = "q", counterfactual = true, env_args = { task = "task.rm" } }]
+"""
+OWN_WORLD = """
+import cgc_envs
+from cgc_envs.worlds.office import Office
+
+cgc_envs.register_world("mine/Shift-v0", Office, 500)
 """
 
 
@@ -55,9 +62,13 @@ def kill_a_worker_midway(out, worker_ids):
     return thread
 
 
-def test_serial_joblib_and_dask_agree_even_when_a_worker_is_killed(grid, tmp_path):
-    experiment = load_experiment(str(grid))
-    (tmp_path / "task.rm").unlink()  # workers get their files from the job
+def test_serial_joblib_and_dask_agree_even_when_a_worker_is_killed(grid, tmp_path, write, monkeypatch):
+    monkeypatch.setitem(gym.registry, "mine/Shift-v0", None)  # so that it is gone afterwards
+    del gym.registry["mine/Shift-v0"]
+    write("shift_world.py", OWN_WORLD)
+    experiment = load_experiment(str(write("grid.toml", 'import = "shift_world"' + GRID.replace("Office", "Shift"))))
+    for name in ("task.rm", "shift_world.py"):
+        (tmp_path / name).unlink()  # workers get their files from the job
     assert run_sweep(experiment, tmp_path / "serial", 1) == {}
     killer = kill_a_worker_midway(tmp_path / "joblib", lambda: list(reusable_executor._executor._processes))
     assert run_sweep(experiment, tmp_path / "joblib", 2) == {}
@@ -125,6 +136,15 @@ def test_the_papers_experiments_are_valid(name):
         ("seeds = 3", "seeds = 12345678901234567890123", "seeds must be a whole number"),
         ("seeds = 3", 'eval_policy = "lats"', "did you mean 'last'"),
         ("seeds = 3", "env_args = { max_episode_steps = 2027-01-01 }", "a run stores"),
+        ("seeds = 3", "miss = [0, 2]", "miss must be a number from 0 to 1, not 2"),
+        ("seeds = 3", "env_args = { slip = [] }", "slip must list at least one"),
+        ("seeds = 3", "env_args = { slip = [0.1, 0.1] }", "listed twice"),
+        ("seeds = 3", "eval_env_args = { slop = [0.1] }", "did you mean 'slip'"),
+        ("seeds = 3", 'eval_env_args = { task = "patrol" }', "no longer fit"),
+        ("seeds = 3", 'import = "absent.py"', "no such file"),
+        ("seeds = 3", "import = 3", "import must name a module"),
+        ('metric = "reward_per_step"', 'x = "slip"', "unknown swept value"),
+        ('metric = "reward_per_step"', "size = [3]", "size"),
         ("seeds = 3", "version = 2", "newer"),
         ('metric = "reward_per_step"', 'scale = "x"', "scale must be a valid number"),
         ('metric = "reward_per_step"', "scale = 0", "scale must be greater"),
@@ -157,6 +177,47 @@ def test_a_restart_notices_changed_defaults(write, tmp_path, cgc, monkeypatch):
         assert "gamma was 0.9, and would now be 0.5" in cgc(*command)[2]
     write("grid.toml", SMALL + 'eval_policy = "best"')
     assert "eval_policy was 'last'" in cgc(*command)[2]
+
+
+def test_a_list_is_swept_unless_the_argument_takes_one(write):
+    def points(lines):
+        jobs = load_experiment(str(write("grid.toml", SMALL.replace('"q"', '"dqn"') + lines))).jobs
+        return [job.point for job in jobs]
+
+    assert points("env_args = { traveller1 = [0, 0, 1] }\nhyperparameters = { net_arch = [8, 8] }") == [{}]
+    assert points("env_args = { traveller1 = [[0, 0, 1], [1, 0, 0]] }") == [
+        {"traveller1": [0, 0, 1]},
+        {"traveller1": [1, 0, 0]},
+    ]
+    assert points("data_steps = [300, 1e3]\nhyperparameters = { net_arch = [[8]], gamma = [0.5] }") == [
+        {"net_arch": [8], "gamma": 0.5, "data_steps": 300},
+        {"net_arch": [8], "gamma": 0.5, "data_steps": 1000},
+    ]
+
+
+def test_a_sweep_is_drawn_against_a_swept_value(write, tmp_path, cgc):
+    grid = """
+    worlds = "LockedDoors-v0"
+    seeds = 1
+    steps = [1, 2]
+    guide = "none"
+    eval_episodes = 1
+    env_args = { max_episode_steps = 3 }
+    eval_env_args = { max_episode_steps = [10, 2] }
+    figure = { metric = "mean_steps" }
+    algorithms = ["q", { name = "level", algo = "q", steps = 1, eval_env_args = { max_episode_steps = 1 } }]
+    """
+    out, x = tmp_path / "out", "eval_max_episode_steps"
+    assert cgc("reproduce", write("grid.toml", grid), "--out", out, "--jobs", 1)[0] == 0
+    with (out / "sweep.csv").open() as file:
+        rows = [(row["method"], row["value"], row["iqm"]) for row in csv.DictReader(file)]
+    expected = [(f"q, steps={steps}", limit, limit) for steps in (1, 2) for limit in ("2", "10")]
+    assert rows == [*expected, ("level", "", "1")]
+    assert (out / "results.csv").read_text().startswith(f"world,method,{x},steps,seed,")
+    assert cgc("plot", out, "--x", "steps", "--title", "Mine", "--size", "4x3", "--out", tmp_path / "a.pdf")[0] == 0
+    assert b"/MediaBox [ 0 0 288 216 ]" in (tmp_path / "a.pdf").read_bytes()
+    assert f"q, {x}=10" in (picture := (tmp_path / "a.svg").read_text()) and "Mine" in picture
+    assert "did you mean 'steps'" in cgc("plot", out, "--x", "stesp")[2]
 
 
 def test_a_logger_supplies_the_data(write, tmp_path):

@@ -13,9 +13,11 @@ from stable_baselines3.common.evaluation import evaluate_policy
 
 import cgc_sb3
 from cgc_envs import InputError
+from cgc_envs.render.style import Style
 from cgc_envs.wrappers import Labels
 from cgc_sb3.runs.agent import restore_learner
 from cgc_sb3.runs.folder import RunFolder
+from cgc_sb3.runs.watching import episode_frames
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SMALL = {"n_envs": 2, "net_arch": [8], "batch_size": 8}
@@ -137,6 +139,14 @@ def test_a_pettingzoo_environment_trains_as_a_team(monkeypatch):
     assert cgc_sb3.evaluate("run", 2)["mean_return"] == 3
     with pytest.raises(InputError, match="not for a team of 3"):
         train("ppo", "other", "Pair-v0", agents=3)
+
+
+def test_watching_puts_the_panel_beside_the_environment_s_own_frame():
+    train("dqn", task="F ring")
+    first, second, *_, last = episode_frames("run", 1, 0, 10, str)
+    assert (first[:, :400] == 77).all() and np.array_equal(first[:, :400], last[:, :400])
+    assert np.array_equal(first[44:], second[44:]) and not np.array_equal(first[44:], last[44:])  # below the step
+    assert next(episode_frames("run", 1, 0, 10, str, style=Style(scale=2, panel=False))).shape == (80, 100, 3)
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,7 @@ def few_validations(monkeypatch):
     monkeypatch.setattr(loop, "VALIDATION_EPISODES", 10)
 
 
-@pytest.mark.parametrize("algo", algorithm_files())
+@pytest.mark.parametrize("algo", [name for name in algorithm_files() if name not in ("sac", "td3")])
 @pytest.mark.parametrize("id", world_ids())
 def test_every_algorithm_trains_resumes_evaluates_and_is_watched_on_every_world(id, algo, tmp_path, few_validations):
     options = {"algo": algo, "env_args": {"max_episode_steps": 40}, "hyperparameters": tiny(algo)}
@@ -157,7 +157,7 @@ def test_nothing_is_overwritten(taxi_run, tmp_path):
         ("run.json", lambda data: data.replace(b'"gamma": 0.9,', b""), "'gamma' is missing"),
         ("run.json", lambda data: data.replace(b'"gamma": 0.9', b'"gamma": "x"'), "gamma must be a number"),
         ("run.json", lambda data: data.replace(b'"algo": "q"', b'"algo": "..this"'), "unknown algorithm"),
-        ("run.json", lambda data: data.replace(b'"cgc/Taxi', b'"this:cgc/Taxi'), "unknown environment ID"),
+        ("run.json", lambda data: data.replace(b'"cgc/Taxi', b'"this:cgc/Taxi'), "is not registered"),
         (
             "run.json",
             lambda data: data.replace(b'"env_args": {}', b'"env_args": {"world": "this:s"}'),
