@@ -189,7 +189,7 @@ def _jobs(grid: Grid, home: Path, seeds: list[int], quick: bool) -> list[Job]:
     return list(jobs.values())
 
 
-def _merged(layers: list[RunOptions]) -> dict[str, Any]:
+def _merged(layers: Sequence[RunOptions]) -> dict[str, Any]:
     """Later layers win, and tables are merged key by key."""
 
     def merge(old: Any, new: Any) -> Any:

@@ -54,7 +54,7 @@ def plot(folders: Sequence[Path], pictures: Sequence[Path], table: Path, **chang
     """
     curves, figure = _read(folders, changes)
     labels = list(dict.fromkeys(curve.label for curve in curves))
-    rows, summary = list[Any](), []
+    rows, summary = list[Any](), list[dict[str, Any]]()
     with _sheet(curves, figure, labels, ("Training steps", "Seconds of training")[: figure.panels], pictures) as sheet:
         for curve in curves:
             steps, n_seeds, look = curve.steps(figure.metric), len(curve.runs), _look(labels.index(curve.label))
@@ -93,7 +93,7 @@ def plot_sweep(
     for curve in curves:
         others = describe_point({name: value for name, value in curve.point.items() if name != x})
         lines.setdefault(", ".join([curve.method, *others]), {}).setdefault(curve.world, []).append(curve)
-    rows, summary = list[Any](), []
+    rows, summary = list[Any](), list[dict[str, Any]]()
     with _sheet(curves, figure, list(lines), [x], pictures) as sheet:
         for number, (label, by_world) in enumerate(lines.items()):
             for world, line in by_world.items():

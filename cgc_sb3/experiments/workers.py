@@ -60,11 +60,12 @@ def on_joblib(jobs: list[Job], n_jobs: int) -> Iterator[Outcome]:
 def on_dask(jobs: list[Job], address: str) -> Iterator[Outcome]:
     """Dask itself sends a dead worker's jobs again."""
     try:
-        from distributed import Client, as_completed, comm
+        from distributed import Client, as_completed
+        from distributed.comm.addressing import get_address_host
     except ImportError:
         raise InputError("--scheduler needs Dask: install the `dask` extra") from None
     try:
-        comm.get_address_host(address)
+        get_address_host(address)
     except ValueError as error:
         raise InputError(f"{address!r} is not the address of a Dask scheduler: {error}") from None
     with Client(address, set_as_default=False) as client:

@@ -76,10 +76,11 @@ def train(
     :param progress_bar: Show one on standard error.
     :return: The final checkpoint.
     """
-    given = {"algo": algo, "steps": steps, "guide": guide, "shaping": shaping, "counterfactual": counterfactual}
+    given: dict[str, Any] = {"algo": algo, "steps": steps, "guide": guide, "shaping": shaping}
     given |= {"agents": agents, "env_args": env_args, "hyperparameters": hyperparameters, "frames": frames}
     given |= {"data_steps": data_steps, "data_env_args": data_env_args or None, "prior": prior}
-    given |= {"miss": miss, "false_alarm": false_alarm, "task": task, "problem": problem}
+    given |= {"counterfactual": counterfactual, "task": task, "problem": problem}
+    given |= {"miss": miss, "false_alarm": false_alarm}
     options = Options.parse({name: value for name, value in given.items() if value is not None})
     folder = RunFolder(out)
     if resume and folder.is_created:

@@ -26,6 +26,7 @@ class TabularLearner(Learner):
     needs_machine = True  # the compiled loop steps a machine's table
     insists_on_machine = False
     steps_between_saves = 50_000
+    model: QLearning
 
     @classmethod
     def check(cls, settings: Settings, world: WorldFacts) -> None:
