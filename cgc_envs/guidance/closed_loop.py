@@ -34,6 +34,10 @@ class Pursuit(NamedTuple):
     waited: int = 0
 
 
+SHARED_FIELDS = Pursuit._fields.index("goal")
+"""A team has the fields before this in common."""
+
+
 class Reading(NamedTuple):
     """What a label set says."""
 
@@ -111,7 +115,7 @@ class ClosedLoop(Follower):
         return self._after_no_step(after, labels, cell) if state.evidence else after
 
     def share(self, state: Pursuit, teammate: Pursuit) -> Pursuit:
-        return teammate._replace(goal=state.goal, field=state.field, cell=state.cell, waited=state.waited)
+        return Pursuit(*teammate[:SHARED_FIELDS], *state[SHARED_FIELDS:])
 
     def assign(self, state: Pursuit, goal: int) -> Pursuit:
         field = int(self._atlas.field_of[state.task, goal])

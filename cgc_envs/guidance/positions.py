@@ -196,8 +196,7 @@ def find_positions(problem: Problem, data: Episodes, default: Sequence[int] | No
     """
     named = problem.position
     key, columns = named if isinstance(named, str) else "", _entries(named) or list(default or ())
-    if data.positions is not None:
-        values = data.positions
+    if (values := data.positions) is not None:
         # A log's position column may have come from observations, so those stand in for a missing info.
         columns = (columns or list(range(values.shape[1]))) if data.lines is not None else []
     elif (values := _observed(data, named, key, columns)) is None:
@@ -225,7 +224,7 @@ def steps_per_cell(positions: Positions, cell_of: Array, is_step: Array) -> floa
 
 
 def _bin(values: Array, sizes: Array) -> Array:
-    return np.floor(values.astype(float) / sizes).astype(np.int64)
+    return np.asarray(np.floor(values.astype(float) / sizes), np.int64)
 
 
 def _entries(named: object) -> list[int]:

@@ -31,6 +31,10 @@ class TeamFollower:
         self._dispatcher: Dispatcher | None = getattr(follower.guide, "dispatcher", None)
         self.features = self._dispatcher.guide.features.names if self._dispatcher else follower.features
         self._aims, self._moves = Memo(self._aim), Memo(self._move)
+        # A large team is seldom in the same state twice, so each agent's part of a move is remembered too.
+        self._heard = Memo[tuple[Any, int, int], Any](lambda key: follower.hear(*key))
+        self._assigned = Memo[tuple[Any, int], Any](lambda key: follower.assign(*key))
+        self._situations, self._roles = Memo(follower.situation), Memo(self._role)
 
     def start(self, labels: Sequence[int], cells: Sequence[int]) -> TeamState:
         return self._moves[None, tuple(labels), tuple(cells)]
@@ -48,8 +52,8 @@ class TeamFollower:
         latest = members[0]
         for agent, (seen, cell) in enumerate(zip(labels, cells)):
             if before is not None or (agent and (seen, cell) != (labels[0], cells[0])):
-                latest = members[agent] = follower.hear(follower.share(members[agent], latest), seen, cell)
-        situation = follower.situation(latest)
+                latest = members[agent] = self._heard[follower.share(members[agent], latest), seen, cell]
+        situation = self._situations[latest]
         if (dispatcher := self._dispatcher) is None:
             return TeamState((latest,) * len(cells), situation, cells, (follower.feature(latest),) * len(cells))
         if follower.aim(latest).outcome != UNDER_WAY and before is not None:
@@ -59,12 +63,18 @@ class TeamFollower:
         else:
             if not dispatcher.jobs[situation]:  # a lone agent knows how to search afresh
                 latest = follower.settle(latest)
-                situation = follower.situation(latest)
+                situation = self._situations[latest]
             jobs = dispatcher.assign(situation, cells, fallback=int(follower.aim(latest).goal))
-        goals = tuple(dispatcher.next_goal(job, follower.propositions.names(seen)) for job, seen in zip(jobs, labels))
-        members = [follower.assign(follower.share(member, latest), goal) for member, goal in zip(members, goals)]
-        features = tuple(dispatcher.feature(situation, goal) for goal in goals)
+        goals, features = zip(*[self._roles[situation, job, seen] for job, seen in zip(jobs, labels)])
+        members = [self._assigned[follower.share(member, latest), goal] for member, goal in zip(members, goals)]
         return TeamState(tuple(members), situation, cells, features, jobs, goals)
+
+    def _role(self, key: tuple[Situation, int, int]) -> tuple[int, int]:
+        """The goal and the feature of an agent with this job and these labels."""
+        situation, job, labels = key
+        assert self._dispatcher is not None
+        goal = self._dispatcher.next_goal(job, self.follower.propositions.names(labels))
+        return goal, self._dispatcher.feature(situation, goal)
 
     def aims(self, state: TeamState) -> list[Aim]:
         goals = state.goals or [None] * len(state.cells)

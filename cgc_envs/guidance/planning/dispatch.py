@@ -38,7 +38,7 @@ class Dispatcher:
         """A job for each agent. The agents that are nearest take the most pressing jobs."""
         ranked = self.jobs[situation] or [fallback]
         jobs = [ranked[number % len(ranked)] for number in range(len(cells))]
-        trips = self.guide.trips[np.ix_(self.atlas.field_of[situation.task, jobs], list(cells))].T
+        trips = self.guide.trips[self.atlas.field_of[situation.task, jobs], np.array(cells)[:, None]]
         # Squares, since the slowest job sets the pace; the first job is the one that the others wait for.
         urgency = 1 + 2.0 ** -np.arange(len(jobs))
         return tuple(jobs[column] for column in linear_sum_assignment(trips**2 * urgency)[1])

@@ -38,7 +38,7 @@ def from_knowledge(knowledge: Sequence[int], n_places: int) -> bytes:
 
 def coarse(evidence: bytes) -> bytes:
     """Rounded further. Only a change in this is news, and decisions are remembered by it."""
-    return _LEVEL_OF[-np.frombuffer(evidence, np.int16)].tobytes()
+    return _LEVEL_OF.take(-np.frombuffer(evidence, np.int16)).tobytes()
 
 
 def weigh_look(chances: Array, sighted: Array, weight: float) -> Array:

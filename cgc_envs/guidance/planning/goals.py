@@ -1,5 +1,6 @@
 """What a plan may head for, and on which cells the data shows it."""
 
+import math
 from collections.abc import Iterator
 from enum import IntEnum
 from typing import NamedTuple
@@ -72,7 +73,7 @@ def _patience(goal: Goal, learned: Map) -> int:
     if goal.way is Way.GUESS:
         return min(SEARCHING_PATIENCE, ACTING_PATIENCE * len(goal.cells) or SEARCHING_PATIENCE)
     if learned.is_coarse:
-        return round(ACTING_PATIENCE * learned.steps_per_cell * len(goal.cells) ** 0.5)
+        return round(ACTING_PATIENCE * learned.steps_per_cell * math.sqrt(len(goal.cells)))
     return ACTING_PATIENCE if goal.way is Way.ACT else 1
 
 

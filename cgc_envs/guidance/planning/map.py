@@ -117,7 +117,7 @@ class Map:
             return exits >= WELL_VISITED
         tries, _, totals = self.tries
         choices = distinct_rows(tries[totals > 1, :2])[0]  # a lone try may have slipped
-        return np.bincount(choices[:, 0], minlength=self.n_cells) == len(np.unique(tries[:, 1]))
+        return np.asarray(np.bincount(choices[:, 0], minlength=self.n_cells) == len(np.unique(tries[:, 1])))
 
     @cached_property
     def is_blockable(self) -> Array:

@@ -149,8 +149,8 @@ class Planner:
         places = {place: number for number, place in enumerate(problem.places)}
         is_visible = np.array([thing.seen is not None for thing in problem.things])
         looks = np.array([atlas.numbers[Site(None, place)] for place in places])
-        views = [atlas.goals[look].cells[:1] if not atlas.landmarks else () for look in looks]
-        clearness = [inference.sensors.chances(*view or [None], p)[:, p].max() for p, view in enumerate(views)]
+        views = [None if atlas.landmarks else next(iter(atlas.goals[look].cells), None) for look in looks]
+        clearness = [inference.sensors.chances(view, p)[:, p].max() for p, view in enumerate(views)]
         choices = rollouts.Choices(
             trips=atlas.trips,
             landings=atlas.landings,
