@@ -1,11 +1,36 @@
 """A short check that each learner learns. The goals themselves are in tests/test_learning.py."""
 
+import gymnasium as gym
+import numpy as np
 import pytest
 
+from cgc_envs.wrappers import Labels
 from cgc_sb3 import evaluate, train
 from cgc_sb3.runs import loop
 from cgc_sb3.runs.algorithms import algorithm_files
 
+
+class Line(gym.Env):
+    observation_space = action_space = gym.spaces.Box(-1, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        self.place = np.zeros(1, np.float32)
+        return self.place, {}
+
+    def step(self, action):
+        self.place = np.clip(self.place + 0.4 * action, -1, 1)
+        return self.place, 0.0, False, False, {}
+
+
+def line():
+    def label(obs, action, place, info):
+        return {"left": place[0] < -0.7, "right": place[0] > 0.7}
+
+    return gym.wrappers.TimeLimit(Labels(Line(), label, ["left", "right"]), 15)
+
+
+THERE_AND_BACK = {"task": "F (left & F right)", "counterfactual": True, "steps": 1200}
+THERE_AND_BACK["hyperparameters"] = {"learning_starts": 400, "batch_size": 64, "gamma": 0.8}
 TAXI = "TaxiAirports-v0"
 HASTY = {"net_arch": [64], "learning_rate": 0.005, "learning_starts": 160, "target_update_interval": 160}
 SMALL_LSTM = {"net_arch": [32], "lstm_hidden_size": 16, "learning_rate": 0.005}
@@ -19,6 +44,8 @@ CASES = {
     "lrm-dqrm": (TAXI, {"algo": "lrm-dqrm", "steps": 24_000, "hyperparameters": HASTY | SHORT_SEARCH}, 0.6),
     "ppo": (TAXI, {"algo": "ppo", "steps": 25_000}, 0.9),
     "recurrent-ppo": (TAXI, {"algo": "recurrent-ppo", "steps": 25_000, "hyperparameters": SMALL_LSTM}, 0.9),
+    "sac": (line, {"algo": "sac", **THERE_AND_BACK}, 0.9),
+    "td3": (line, {"algo": "td3", **THERE_AND_BACK}, 0.9),
     "team": (TAXI, {"algo": "ddqn", "agents": 2, "steps": 8000, "hyperparameters": HASTY}, 0.9),
     "potential": (TAXI, {"algo": "ddqn", "shaping": "potential", "steps": 20_000, "hyperparameters": HASTY}, 0.8),
     "replay": ("LetterWorld-v0", {"algo": "ddqn", "counterfactual": True, "steps": 50_000}, 0.9),
