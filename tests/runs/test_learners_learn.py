@@ -29,8 +29,15 @@ def line():
     return gym.wrappers.TimeLimit(Labels(Line(), label, ["left", "right"]), 15)
 
 
-THERE_AND_BACK = {"task": "F (left & F right)", "counterfactual": True, "steps": 1200}
-THERE_AND_BACK["hyperparameters"] = {"learning_starts": 400, "batch_size": 64, "gamma": 0.8}
+THERE_AND_BACK = {"task": "F (left & F right)", "counterfactual": True, "steps": 3000}
+BRIEF = {
+    "learning_starts": 600,
+    "batch_size": 64,
+    "gamma": 0.9,
+    "tau": 0.1,
+    "learning_rate": 3e-3,
+    "net_arch": [32, 32],
+}
 TAXI = "TaxiAirports-v0"
 HASTY = {"net_arch": [64], "learning_rate": 0.005, "learning_starts": 160, "target_update_interval": 160}
 SMALL_LSTM = {"net_arch": [32], "lstm_hidden_size": 16, "learning_rate": 0.005}
@@ -44,8 +51,8 @@ CASES = {
     "lrm-dqrm": (TAXI, {"algo": "lrm-dqrm", "steps": 24_000, "hyperparameters": HASTY | SHORT_SEARCH}, 0.6),
     "ppo": (TAXI, {"algo": "ppo", "steps": 25_000}, 0.9),
     "recurrent-ppo": (TAXI, {"algo": "recurrent-ppo", "steps": 25_000, "hyperparameters": SMALL_LSTM}, 0.9),
-    "sac": (line, {"algo": "sac", **THERE_AND_BACK}, 0.9),
-    "td3": (line, {"algo": "td3", **THERE_AND_BACK}, 0.9),
+    "sac": (line, {"algo": "sac", "hyperparameters": BRIEF | {"ent_coef": 0.01}, **THERE_AND_BACK}, 0.9),
+    "td3": (line, {"algo": "td3", "hyperparameters": BRIEF, **THERE_AND_BACK}, 0.9),
     "team": (TAXI, {"algo": "ddqn", "agents": 2, "steps": 8000, "hyperparameters": HASTY}, 0.9),
     "potential": (TAXI, {"algo": "ddqn", "shaping": "potential", "steps": 20_000, "hyperparameters": HASTY}, 0.8),
     "replay": ("LetterWorld-v0", {"algo": "ddqn", "counterfactual": True, "steps": 50_000}, 0.9),
