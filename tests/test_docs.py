@@ -6,6 +6,7 @@ import json
 import re
 import runpy
 import shlex
+import sys
 from pathlib import Path
 
 import gymnasium as gym
@@ -40,6 +41,7 @@ def scratch(tmp_path, monkeypatch, no_waiting):
     yield
     for id in gym.registry.keys() - ids:
         del gym.registry[id]
+    sys.modules.pop("examples.minigrid_fetch", None)
 
 
 def blocks_of(page):

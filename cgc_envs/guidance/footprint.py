@@ -1,14 +1,20 @@
 """Telling whether a guide belongs with an environment, by what its data showed of the map."""
 
+import itertools
+from collections import Counter
 from dataclasses import dataclass, field
 
 from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError
 from cgc_envs.guidance.inference.problem import Site
+from cgc_envs.machines.machine import RewardMachine
 from cgc_envs.machines.propositions import Propositions
+from cgc_envs.machines.table import MachineTable
 
-LEAST_CONTRADICTIONS = 3
-"""One wrong label may be noise."""
+MAX_PAIRS = 2000
+LEAST_CELLS = 2
+LEAST_DOUBT = 5
+"""How often a cell must lack its place's label, or show a new one, never agreeing. Less may be noise."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,16 +34,43 @@ class FitWatch:
         places = {site.place: cells for site, cells in footprint.cells.items() if site.place and not site.label}
         self._propositions, self._places = propositions, propositions.mask(places)
         self._place_of = {cell: place for place, cells in places.items() for cell in cells}
-        self._agreeing, self._contradicting = set[int](), set[int]()
+        self._mapped = set(footprint.moves.ravel().tolist())
+        self._agreeing, self._contradicting, self._doubts = set[int](), set[int](), Counter[int]()
 
     def check(self, labels: int, cell: int) -> None:
-        if (place := self._place_of.get(cell)) is None or not labels & self._places:
+        if cell in self._agreeing or cell not in self._mapped:
             return
-        if labels & self._propositions.bits[place]:
+        place, shown = self._place_of.get(cell), labels & self._places
+        if shown & self._propositions.bits[place] if place else not shown:
             self._agreeing.add(cell)
             self._contradicting.discard(cell)
-        elif cell not in self._agreeing:
+            return
+        self._doubts[cell] += LEAST_DOUBT - 2 if place and shown else 1  # another place's label is seldom noise
+        if self._doubts[cell] >= LEAST_DOUBT:
             self._contradicting.add(cell)
-            if len(self._contradicting) >= max(LEAST_CONTRADICTIONS, len(self._agreeing) / 2):
-                here = " and ".join(sorted(self._propositions.names(labels & self._places)))
-                raise InputError(f"the guide comes from another map: its data has {place} where this one has {here}")
+        if len(self._contradicting) >= max(LEAST_CELLS, len(self._agreeing & self._place_of.keys()) / 2):
+            here = " and ".join(sorted(self._propositions.names(shown))) or "no place"
+            raise InputError(
+                f"the guide comes from another map: its data has {place or 'no place'} where this one has {here}"
+            )
+
+
+def check_task(guided: RewardMachine, paid: RewardMachine, propositions: Propositions) -> None:
+    """Raise if some labels, one after another, finish the guide's task but not the one that pays."""
+    if guided == paid or not paid.accepting:
+        return
+    ours, theirs = MachineTable(guided, propositions), MachineTable(paid, propositions)
+    ways: dict[tuple[int, int], tuple[str, ...]] = {(ours.initial, theirs.initial): ()}
+    queue = list(ways)
+    for state, other in itertools.islice(queue, MAX_PAIRS):  # the queue grows on the way
+        if theirs.accepting[other]:
+            continue
+        if ours.accepting[state]:
+            way = ", ".join(ways[state, other])
+            raise InputError(f"the guide is for another task: {way} finishes its task, but not this environment's")
+        for name in () if ours.terminal[state] else guided.propositions:
+            bit = propositions.bits[name]
+            pair = ours.moves[state][bit].target, other if theirs.terminal[other] else theirs.moves[other][bit].target
+            if pair not in ways:
+                ways[pair] = (*ways[state, other], name)
+                queue.append(pair)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gymnasium.wrappers import DelayObservation
+from gymnasium import wrappers
 
 from cgc_envs.errors import InputError
 from cgc_envs.guidance.follower import Follower, MachineFollower
@@ -20,8 +20,11 @@ def check_guide(env: Any, guide: Guide) -> None:
     propositions_of(env)
     check_no_labels_are_skipped(env)
     for layer in layers(env):
-        if isinstance(layer, DelayObservation) and guide.has_subgoals:
+        if isinstance(layer, wrappers.DelayObservation) and guide.has_subgoals:
             raise misplaced(layer, "would give the guide old positions with new labels")
+        is_normalising = isinstance(layer, wrappers.NormalizeObservation | wrappers.vector.NormalizeObservation)
+        if is_normalising and guide.positions.columns and not guide.positions.in_info:
+            raise misplaced(layer, "keeps changing the observation in which the guide finds the position")
     guide.check_fit(env)
 
 

@@ -12,7 +12,7 @@ from cgc_envs.lookup import layers, own_attribute, propositions_of
 from cgc_envs.machines.propositions import Propositions
 from cgc_envs.wrappers.base import kept
 from cgc_envs.wrappers.info import LABELS, POSITION, Info, info_mask
-from cgc_envs.wrappers.order import check_no_labels_are_skipped
+from cgc_envs.wrappers.order import check_no_labels_are_skipped, misplaced
 
 LabelFunction = Callable[[Any, Any, Any, Info], Iterable[str] | Mapping[str, bool] | None]
 PositionFunction = Callable[[Any, Info], Any]
@@ -62,6 +62,9 @@ class Noise:
     def __init__(self, env: Any, miss: Rates, false_alarm: Rates, labels: str) -> None:
         self.propositions = propositions_of(env)
         check_no_labels_are_skipped(env)
+        for layer in layers(env):
+            if own_attribute(layer, "guide") is not None:
+                raise misplaced(layer, "would read the labels before the noise is added")
         misses, alarms = self._by_name("miss", miss, labels), self._by_name("false_alarm", false_alarm, labels)
         self._rates = [
             (bit, misses.get(name, 0.0), alarms.get(name, 0.0))

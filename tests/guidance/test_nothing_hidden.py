@@ -98,7 +98,7 @@ def test_a_guide_from_another_outside_map_is_refused_at_run_time():
     env = GuidedShaping(corridor(["right", "left"]), find_guidance(logged, explore(logged, seed=0), problem=problem))
     env.reset(seed=0)
     with pytest.raises(InputError, match="another map"):
-        [env.step(action) for action in (2, 2, 2, 1)]
+        [env.step(action) for action in (2, 2, 2, 1, 3, 0, 0)]
 
 
 def test_a_log_without_positions_is_too_sparse_unless_a_map_comes_with_it(doors_data):
@@ -110,3 +110,18 @@ def test_a_log_without_positions_is_too_sparse_unless_a_map_comes_with_it(doors_
     guide = find_guidance(env, labels_only, map_data=explored)
     assert guide.data_steps == doors_data.steps + explored.steps
     np.testing.assert_allclose(guide.expected_travel()["branching"], 63.8, atol=2)
+
+
+def test_a_guide_for_another_task_is_refused_but_another_spelling_of_it_is_not():
+    env = gym.make("cgc/Office-v0", task="coffee")
+    guide = find_guidance(env, explore(env, seed=0))
+    GuidedShaping(gym.make("cgc/Office-v0", task="F(coffee & X F office) & G !plant"), guide)
+    with pytest.raises(InputError, match="another task: coffee, office finishes"):
+        GuidedShaping(gym.make("cgc/Office-v0", task="mail"), guide)
+
+
+def test_normalised_positions_are_refused(examples):
+    env = gym.make("PointMass-v0")
+    guide = find_guidance(env, explore(env, seed=0))
+    with pytest.raises(InputError, match="NormalizeObservation keeps changing"):
+        GuidedShaping(gym.wrappers.NormalizeObservation(env), guide)

@@ -20,6 +20,7 @@ from cgc_envs.guidance.inference.sensor_fitting import (
 SAMPLE_EPISODES = 4000
 """Sensors are fitted to at most this many episodes. The layouts use all."""
 MAX_ROUNDS = 20
+ENOUGH_STEPS = 30
 
 
 class Estimate(NamedTuple):
@@ -76,8 +77,16 @@ def readings_of(found: Estimate, views: Viewpoints) -> list[Evidence]:
     """The evidence under the fitted sensors, and then under the best and worst that the log does not rule out."""
     rivals = zip(*(rival_sensors(sensor, looks, views) for sensor, looks in zip(found.sensors, found.sample)))
     fitted = _likelihoods(found.sensors, found.sample)
-    others = (_likelihoods(list(rival), found.sample) for rival in rivals)
+    others = [_likelihoods(list(rival), found.sample) for rival in rivals]
+    others.append(np.array([_surely_known(*each) for each in zip(fitted, found.sensors, found.sample)]))
     return [found.evidence, *(Evidence.of(other) for other in others if np.abs(other - fitted).mean() > 1e-3)]
+
+
+def _surely_known(likelihood: Array, sensor: Sensor, looks: Looks) -> Array:
+    """Only a thing's steps tell which place a view from afar belongs to. With few of them, go by those alone."""
+    is_placed = looks.allowed.sum(axis=1) == 1
+    is_seen_from_afar = sensor.elsewhere > 2 * sensor.by_area[0, -1]
+    return looks.allowed.astype(float) if is_seen_from_afar and is_placed.sum() < ENOUGH_STEPS else likelihood
 
 
 def _likelihoods(sensors: list[Sensor], looks: list[Looks]) -> Array:

@@ -21,6 +21,9 @@ CLEAR_GAIN = 3.0
 """The gain in log likelihood that justifies a richer model."""
 STRENGTHS = np.array([1e6, 1000, 300, 100, 30, 10, 3, 1, 0.3, 0.1, 0.03])
 """How many looks a broader estimate may be worth, beside a narrower one's own."""
+LEAST_CLEARNESS = 0.5
+"""A thing shows in each place at least this well, beside the best place. Or a place could pass for nowhere."""
+ENOUGH_LOOKS = 5
 LEANS = [0.5 * 0.7**power for power in range(14, -1, -1)]
 """How far to try moving a rate. At most, half of the sightings that a log seems to catch are missed."""
 
@@ -96,6 +99,7 @@ def improve(sensor: Sensor, looks: Looks, views: Viewpoints, beliefs: Array) -> 
     has_cells = len(views.area) > len(same)
     if has_cells:
         view_rates = _shrink(fresh[:, 1], view_tries, view_rates, views.same_place)
+    _expose_hiding_places(area_rates, view_rates, view_tries, views)
     # From most cells elsewhere, and from some whole places, a thing is out of view and a sighting is a false alarm.
     away, share = ~views.same_place, 0.5 if has_cells else 0.25
     false_alarm = np.quantile(view_rates[away], share, weights=view_tries[away] + 1e-9, method="inverted_cdf")
@@ -105,6 +109,16 @@ def improve(sensor: Sensor, looks: Looks, views: Viewpoints, beliefs: Array) -> 
     area_rates[outside, -1] = (hits[outside, -1] + 20 * false_alarm) / (tries[outside, -1] + 20)
     view_rates[:, -1] = area_rates[views.area, -1]
     return Sensor(area_rates, view_rates, repeat, float(miss), float(elsewhere))
+
+
+def _expose_hiding_places(area_rates: Array, view_rates: Array, tries: Array, views: Viewpoints) -> None:
+    """Give a place in which the thing would hardly ever show the mean rate of the other places."""
+    own = views.same_place
+    best = np.where(own, view_rates, 0).max(axis=0)
+    hides = best < LEAST_CLEARNESS * np.where(own & (tries >= ENOUGH_LOOKS), view_rates, 0).max()
+    if (own & hides).any():
+        rate = np.average(view_rates[own & ~hides], weights=tries[own & ~hides])
+        view_rates[own & hides] = area_rates[views.area_places & hides] = rate
 
 
 def _fresh_looks(sensor: Sensor, looks: Looks, beliefs: Array) -> tuple[Array, float]:
@@ -190,7 +204,10 @@ def fit_sensor(start: Sensor, looks: Looks, views: Viewpoints) -> Fit:
 
 
 def rival_sensors(sensor: Sensor, looks: Looks, views: Viewpoints) -> list[Sensor]:
-    """The sensors with the most and fewest misses, and then false alarms, that the log does not rule out."""
+    """The sensors with the most and fewest misses, and then false alarms, that the log does not rule out.
+
+    The last is fitted with absence allowed, since a field of view can bend to explain that away.
+    """
     even = np.full(looks.allowed.shape[1], 1 / looks.allowed.shape[1])
     best, same, rates = _fit(sensor, even, looks), views.same_place, sensor.by_view
     limit = best.log_likelihood - CLEAR_GAIN / 2
@@ -208,4 +225,5 @@ def rival_sensors(sensor: Sensor, looks: Looks, views: Viewpoints) -> list[Senso
 
     more_alarms = np.minimum(4 * rates, 1 - rates)
     changes = (-rates * same, 2 * (1 - rates) * same, more_alarms * ~same, -2 * rates * ~same)
-    return [furthest(change) for change in changes]
+    if_absent = _fit(simplest_sensor(looks, views), even, looks, views).sensor if sensor.elsewhere else sensor
+    return [*map(furthest, changes), if_absent]
