@@ -20,6 +20,7 @@ import cgc_envs
 from cgc_envs.envs.registry import world_ids
 from cgc_envs.machines import learning
 from cgc_envs.wrappers import Labels, RewardMachineTask
+from cgc_sb3.experiments.grid import PAPERS
 
 DOORS = "cgc/LockedDoors-v0"
 
@@ -38,6 +39,8 @@ def guidance():
     seconds, data = timed(cgc_envs.collect, env, 1500, 0)
     report("`collect`, 1,500 episodes of LockedDoors", f"{seconds:.2f} s, {per_second(data.steps / seconds)}")
     report("`find_guidance` on them", f"{min(timed(cgc_envs.find_guidance, env, data)[0] for _ in range(2)):.2f} s")
+    seconds, data = timed(cgc_envs.explore, env, seed=0)
+    report("`explore`, LockedDoors", f"{seconds:.2f} s, {data.steps:,} steps")
     report("`solve`, every world", ", ".join(f"{id[4:-3]} {timed(cgc_envs.solve, id)[0]:.2f} s" for id in world_ids()))
 
 
@@ -67,7 +70,8 @@ def write_problem(folder, n_things, n_places, n_rows):
 
 def logs():
     cases = [
-        (3, 4, 10**6, "branching", "< 2 s"),
+        (3, 4, 10**6, "branching", "< 3 s"),
+        (6, 20, 10**5, "branching", "< 5 s"),
         (12, 12, 10**5, "linear", "seconds"),
         (12, 12, 10**6, "branching", ""),
         (3, 4, 10**7, "branching", "< 20 s"),
@@ -154,7 +158,7 @@ def start_up():
             "solve": [DOORS],
             "collect": [DOORS, "--out", f"{folder}/data.npz"],
             "findse": [DOORS, "--data", f"{folder}/data.npz"],
-            "machine": ["check", f"{folder}/run/machine.rm"],
+            "machine": ["check", PAPERS / "office-faulty.rm"],
             "train": [DOORS, "--out", f"{folder}/other"],
             "eval": [f"{folder}/run"],
             "watch": [f"{folder}/run", "--video", f"{folder}/episode.mp4"],
