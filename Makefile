@@ -13,7 +13,7 @@ test: $(VENV)/.test
 	$(BIN)/pytest -n 2 --dist worksteal
 
 test-learning: $(VENV)/.test
-	$(BIN)/pytest -m learning -s -q
+	$(BIN)/pytest -m learning -s -q -o faulthandler_timeout=0
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .

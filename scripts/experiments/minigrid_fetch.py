@@ -51,7 +51,9 @@ def guided(seed: int, **arguments: Any) -> tuple[BaseAlgorithm, Make]:
 
 
 def unguided(seed: int, algorithm: Any, policy: str, settings: dict[str, Any]) -> tuple[BaseAlgorithm, Make]:
-    make = partial(gym.make, "MinigridFetch-v0")
+    def make() -> gym.Env[Any, Any]:  # one-hot already, as sb3-contrib's LSTM cannot take a MultiDiscrete
+        return gym.wrappers.FlattenObservation(gym.make("MinigridFetch-v0"))
+
     model = algorithm(policy, make_vec_env(make, N_ENVS), seed=100 * seed + 10, **settings)
     return model.learn(STEPS), make
 
