@@ -28,7 +28,7 @@ class DriftingNoise(OrnsteinUhlenbeckActionNoise):
         self.deviation = deviation
 
     def __call__(self) -> Array:
-        return super().__call__() * self.deviation()
+        return np.asarray(super().__call__() * self.deviation())
 
 
 class ActorCriticLearner(OffPolicyLearner):

@@ -154,6 +154,7 @@ def test_watching_puts_the_panel_beside_the_environment_s_own_frame():
     [
         ("train Countdown-v0 --algo sac", "sac needs Box actions, but these are Discrete"),
         ("train Pendulum-v1 --algo q", "q needs Discrete actions"),
+        ("train CartPole-v1 --algo q", "whole numbers"),
         ("train CartPole-v1 --task F(ring)", "reports no labels"),
         ("train CartPole-v1 --env-arg sutton_barto_rewart=1", "did you mean 'sutton_barto_reward'"),
         ("train CartPole-v1 --guide branching", "needs a --problem or a --task"),

@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import Field
 
 from cgc_envs.arrays import Array
@@ -38,8 +39,11 @@ class TabularLearner(Learner):
         super().__init__(settings, guide, device, steps)
         if device not in ("cpu", "auto"):
             raise InputError(f"the device {device!r} cannot be used: a table is kept on the CPU")
+        env = self.stack.single()
+        if not np.issubdtype(env.observation_space.dtype, np.integer):
+            raise InputError(f"q needs observations that are whole numbers, not {env.observation_space}")
         arguments = self.values.model_dump(exclude={"final_learning_rate"})
-        self.model = QLearning(self.stack.single(), counterfactual=settings.counterfactual, seed=self.seed, **arguments)
+        self.model = QLearning(env, counterfactual=settings.counterfactual, seed=self.seed, **arguments)
         self.model.num_timesteps = steps
 
     def advance(self, steps: int) -> Array:
