@@ -47,6 +47,12 @@ def registrar_of(env_id: str) -> str | None:
     return _registrars.get(env_id)
 
 
+def source_of(env_id: str) -> bytes | None:
+    """The contents of the file that was imported here in order to register this ID."""
+    module = _registrars.get(env_id, "")
+    return _sources.get(Path(module).stem if module.lower().endswith(".py") else module)
+
+
 def _import_file(path: Path) -> None:
     if not path.is_file():
         raise InputError("no such file")

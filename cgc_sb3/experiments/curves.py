@@ -101,7 +101,9 @@ def find_curves(folders: Iterable[Path]) -> list[Curve]:
     namesakes: dict[tuple[str, str, str], dict[str, list[Run]]] = {}
     for run in map(_read_run, sorted(paths)):
         name = str(run.result.get("method") or _describe(run.settings))
-        all_but_the_seed = repr(sorted((comparable(run.settings) | {"seed": 0}).items()))
+        all_but_the_seed = repr(
+            sorted((comparable(run.settings) | {"seed": 0, "code": run.folder.record.code_digest}).items())
+        )
         key = display_name(run.settings.env), name, repr(run.result.get("point", {}))
         namesakes.setdefault(key, {}).setdefault(all_but_the_seed, []).append(run)
     return [

@@ -1,5 +1,6 @@
 """Bringing a run's agent back, and letting it act."""
 
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -80,6 +81,8 @@ def load_policy(run: PathLike, last: bool = False, env: MakeEnv | None = None) -
     """A run's best policy. It is the last one if that is asked for, or if none has been validated yet."""
     folder = RunFolder(run)
     folder.find_environment(env)
+    if folder.code_has_changed:  # that may be the very thing to evaluate
+        warnings.warn(f"{folder.record.modules[0]} has changed since {folder.path} was trained", stacklevel=2)
     settings, checkpoint = folder.settings(), folder.checkpoint()
     if checkpoint is None or not checkpoint.learner:
         raise InputError(f"{run} has no checkpoint yet: carry on training with --resume")

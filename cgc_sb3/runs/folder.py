@@ -27,6 +27,7 @@ from cgc_sb3.runs.checkpoint import LEARNED_MACHINE, PROGRESS_COLUMNS, Checkpoin
 from cgc_sb3.runs.schema import Schema
 from cgc_sb3.runs.settings import Settings
 from cgc_sb3.runs.tables import EpisodeLog, write_csv
+from cgc_sb3.user_modules import source_of
 
 VERSION = 2
 LIBRARIES = ("cgc-rl", "gymnasium", "numpy", "stable-baselines3", "torch")
@@ -50,6 +51,8 @@ class Record(Schema):
     libraries: dict[str, str]
     modules: list[str] = []
     """What registers the environment. They are named in a message, and never imported."""
+    code_digest: str | None = None
+    """Of the file that registered the environment, if `--import` read one."""
     observational_episodes: int | None = None
     observational_steps: int | None = None
     data_digest: str | None = None
@@ -94,6 +97,10 @@ def read_json(path: Path) -> dict[str, Any]:
         return dict(json.loads(text))
     except (ValueError, TypeError, RecursionError) as error:
         raise InputError(f"{path} is damaged: {error}") from error
+
+
+def _code_digest(env_id: str) -> str | None:
+    return None if (source := source_of(env_id)) is None else digest(source)
 
 
 def _entries(path: Path) -> set[str]:
@@ -161,6 +168,7 @@ class RunFolder:
             settings=settings.model_copy(update={"env_args": settings.env_args | copies}),
             files=list(copies),
             modules=modules_of(settings.env),
+            code_digest=_code_digest(settings.env),
             libraries={name: version(name) for name in LIBRARIES},
             guide_digest=self._guide_digest(settings),
             **logged,
@@ -207,6 +215,12 @@ class RunFolder:
             raise InputError(f"{self.path} was trained on the function {name!r}: open it in Python, with env={name}")
         flags = " ".join(f"--import {shlex.quote(module)}" for module in self.record.modules or ["MODULE_OR_FILE"])
         raise InputError(f"{self.path} needs {env_id}, which is not registered: if you trust its code, pass {flags}")
+
+    @property
+    def code_has_changed(self) -> bool:
+        """Whether the file that registers the environment is known to differ from the one that it trained with."""
+        then, now = self.record.code_digest, _code_digest(self.record.settings.env)
+        return None not in (then, now) and then != now
 
     @property
     def observational_steps(self) -> int:

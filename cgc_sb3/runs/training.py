@@ -86,6 +86,8 @@ def train(
     if resume and folder.is_created:
         with locked(folder.path):
             folder.find_environment(env if callable(env) else None)
+            if folder.code_has_changed:
+                raise InputError(f"{folder.record.modules[0]} has changed since {out} began: restore it, or start anew")
             settings = _resumed_settings(folder, None if callable(env) else env, seed, options)
             _check_same_data(folder, _given_data(settings, data))
             return _resume(folder, settings, device, progress_bar)

@@ -15,6 +15,7 @@ import cgc_sb3
 from cgc_envs import InputError
 from cgc_envs.render.style import Style
 from cgc_envs.wrappers import Labels
+from cgc_sb3.experiments.curves import find_curves
 from cgc_sb3.runs.agent import restore_learner
 from cgc_sb3.runs.folder import RunFolder
 from cgc_sb3.runs.watching import episode_frames
@@ -206,3 +207,20 @@ def test_a_problem_file_guides_another_library_s_environment(cgc):
     assert [thing.name for thing in RunFolder("run").guide().problem.things] == ["key", "ball"]
     assert cgc("train", "--resume", "--out", "run", *problem)[0] == 0
     assert cgc_sb3.load_agent("run").env.observation_space.shape == (5,)
+
+
+def test_an_edited_file_is_not_resumed_or_pooled_with_the_old_one(cgc, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    code = (
+        "import gymnasium as gym\ngym.register('Edited-v0', gym.spec('CartPole-v1').entry_point, max_episode_steps=9)"
+    )
+    train = ["train", "Edited-v0", "--import", "edited_pole.py", "--steps", 32, "--out"]
+    (tmp_path / "edited_pole.py").write_text(code)
+    assert cgc(*train, "before")[0] == 0
+    del gym.registry["Edited-v0"]
+    (tmp_path / "edited_pole.py").write_text(code.replace("=9", "=8"))
+    status, _, message = cgc(*train, "before", "--resume")
+    assert status == 2 and "edited_pole.py has changed" in message
+    assert cgc(*train, "after", "--seed", 1)[0] == 0
+    del gym.registry["Edited-v0"]
+    assert len(find_curves([tmp_path / "before", tmp_path / "after"])) == 2
