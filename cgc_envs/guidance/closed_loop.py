@@ -115,7 +115,7 @@ class ClosedLoop(Follower):
         return self._after_no_step(after, labels, cell) if state.evidence else after
 
     def share(self, state: Pursuit, teammate: Pursuit) -> Pursuit:
-        return Pursuit(*teammate[:SHARED_FIELDS], *state[SHARED_FIELDS:])
+        return Pursuit._make(teammate[:SHARED_FIELDS] + state[SHARED_FIELDS:])
 
     def assign(self, state: Pursuit, goal: int) -> Pursuit:
         field = int(self._atlas.field_of[state.task, goal])

@@ -38,7 +38,8 @@ def from_knowledge(knowledge: Sequence[int], n_places: int) -> bytes:
 
 def coarse(evidence: bytes) -> bytes:
     """Rounded further. Only a change in this is news, and decisions are remembered by it."""
-    return _LEVEL_OF.take(-np.frombuffer(evidence, np.int16)).tobytes()
+    rounded: Array = _LEVEL_OF[-np.frombuffer(evidence, np.int16)]
+    return rounded.tobytes()
 
 
 def weigh_look(chances: Array, sighted: Array, weight: float) -> Array:
