@@ -16,14 +16,14 @@ guide = cgc_envs.find_guidance(world, cgc_envs.explore(world, seed=0))
 model = RecurrentPPO(
     "MlpLstmPolicy",
     make_vec_env("cgc/LockedDoors-v0", 16, guide, shaping="progress"),
-    gamma=0.9,
-    learning_rate=LinearSchedule(2e-3, 2e-4, 1),
+    gamma=0.5,
+    learning_rate=LinearSchedule(4e-3, 1e-5, 1),
     n_steps=32,
     batch_size=256,
     n_epochs=4,
     gae_lambda=0.5,
-    ent_coef=0.02,
-    policy_kwargs={"lstm_hidden_size": 64},
+    ent_coef=0.3,
+    policy_kwargs={"lstm_hidden_size": 64, "net_arch": [128, 128]},
     seed=0,
     device="cpu",
 )

@@ -169,8 +169,7 @@ def test_noisy_sensors_are_learned_and_barely_change_the_posterior(doors, miss, 
     assert miss < 0.1 or found.sensors.repeat < 0.1
 
 
-def test_a_field_of_view_and_sightings_from_next_door():
-    runpy.run_path(str(ROOT / "examples/minigrid_fetch.py"))
+def test_a_field_of_view_and_sightings_from_next_door(examples):
     data = cgc_envs.explore(gym.make("MinigridFetch-v0"), 6000, seed=0)
     poses, cells = distinct_rows(data.positions.astype(int))
     found = infer(Problem.load(ROOT / "examples/minigrid_fetch.toml"), data, cells)

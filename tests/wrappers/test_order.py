@@ -36,8 +36,10 @@ def test_stacks_that_would_lose_the_shaping_or_the_guides_place_are_refused(make
         RewardMachineTask(shaped, cgc_envs.task_machine(DOORS))
     with pytest.raises(InputError, match="shaped already"):
         GuidedShaping(shaped, doors_guide)
-    with pytest.raises(InputError, match="NoisyLabels changes the labels after SubgoalObservation"):
-        GuidedShaping(NoisyLabels(SubgoalObservation(make(DOORS), doors_guide), 0.1), doors_guide)
+    with pytest.raises(InputError, match="SubgoalObservation would read the labels before the noise"):
+        NoisyLabels(SubgoalObservation(make(DOORS), doors_guide), 0.1)
+    with pytest.raises(InputError, match="NoisyLabels changes the labels after RewardMachineObservation"):
+        GuidedShaping(NoisyLabels(RewardMachineObservation(make(DOORS), doors_guide.machine), 0.1), doors_guide)
     with pytest.raises(InputError, match="expected a guide"):
         GuidedShaping(make(DOORS), doors_guide.machine)
 
