@@ -142,7 +142,7 @@ def test_subgoal_modes_need_data():
     ],
 )
 def test_observations_that_no_longer_show_the_position_are_refused(doors_guide, change):
-    with pytest.raises(cgc_envs.InputError, match="outside (GuidedShaping|this wrapper)"):
+    with pytest.raises(cgc_envs.InputError, match=r"outside (GuidedShaping|this wrapper)"):
         GuidedShaping(change(gym.make(DOORS)), doors_guide, 0.9).reset(seed=0)
 
 
