@@ -15,6 +15,8 @@ MAX_PAIRS = 2000
 LEAST_CELLS = 2
 LEAST_DOUBT = 5
 """How often a cell must lack its place's label, or show a new one, never agreeing. Less may be noise."""
+WRONG_PLACE_DOUBT = 3
+"""Another place's label is seldom noise, so it counts this many times."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,18 +36,19 @@ class FitWatch:
         places = {site.place: cells for site, cells in footprint.cells.items() if site.place and not site.label}
         self._propositions, self._places = propositions, propositions.mask(places)
         self._place_of = {cell: place for place, cells in places.items() for cell in cells}
-        self._mapped = set(footprint.moves.ravel().tolist())
+        self._mapped = set(footprint.moves.ravel().tolist() if places else ())  # with no places, nothing can differ
         self._agreeing, self._contradicting, self._doubts = set[int](), set[int](), Counter[int]()
 
     def check(self, labels: int, cell: int) -> None:
         if cell in self._agreeing or cell not in self._mapped:
             return
         place, shown = self._place_of.get(cell), labels & self._places
-        if shown & self._propositions.bits[place] if place else not shown:
+        agrees = bool(shown & self._propositions.bits[place]) if place else not shown
+        if agrees:
             self._agreeing.add(cell)
             self._contradicting.discard(cell)
             return
-        self._doubts[cell] += LEAST_DOUBT - 2 if place and shown else 1  # another place's label is seldom noise
+        self._doubts[cell] += WRONG_PLACE_DOUBT if place and shown else 1
         if self._doubts[cell] >= LEAST_DOUBT:
             self._contradicting.add(cell)
         if len(self._contradicting) >= max(LEAST_CELLS, len(self._agreeing & self._place_of.keys()) / 2):

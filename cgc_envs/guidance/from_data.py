@@ -30,7 +30,7 @@ MAX_LISTED = 12
 
 
 class GuidanceWarning(UserWarning):
-    """The data is thin, some of it was dropped, or an approximation stands in."""
+    """The data is thin, or an approximation stands in."""
 
 
 class Logs:
