@@ -13,8 +13,9 @@ from cgc_envs.guidance.team import TeamFollower, TeamState
 
 MODES = ("progress", "potential", "paper")
 NAVIGATION_BONUS = 0.3
-STEP_COST = 0.1
-FAILURE_COST = 1.5
+STEP_COST = 0.3
+"""At a third of this, an untuned network blurs the best action with the next. At three times, SB3's DQN often fails."""
+FAILURE_COST = 4.5
 """More than idling for ever costs at γ = 0.9, or agents would end their episodes on purpose."""
 
 

@@ -15,6 +15,10 @@ from cgc_envs.machines.machine import RewardMachine, State
 from cgc_envs.machines.propositions import Propositions
 
 MAX_REMEMBERED_MOVES = 500_000
+LEAST_FOR_ARRAYS = 64
+"""A smaller batch is quicker to look up step by step."""
+MAX_MASKS = 1024
+UNKNOWN = -1
 
 
 class Move(NamedTuple):
@@ -48,6 +52,8 @@ class MachineTable:
         self.terminal, self.accepting = np.zeros(0, bool), np.zeros(0, bool)
         # By move number; `functions` indexes `machine.reward_functions`, or is -1:
         self.targets, self.rewards, self.functions = np.zeros(0, np.int64), np.zeros(0), np.zeros(0, np.int64)
+        # For large batches, the sorted masks that they have shown, and the move by state and mask:
+        self._masks, self._by_mask = np.zeros(1, np.int64), np.full((0, 1), UNKNOWN)
         for name in machine.states:
             self.number(machine.join(name, machine.split(machine.initial)[1]))
         self.initial = self.number(machine.initial)
@@ -86,6 +92,23 @@ class MachineTable:
 
     def step(self, states: Array, labels: Array) -> Array:
         """The move numbers for a batch, which index `targets`, `rewards` and `functions`."""
+        if len(states) < LEAST_FOR_ARRAYS or labels.dtype == object:
+            return self._step_each(states, labels)
+        columns = self._masks.searchsorted(labels)
+        if (self._masks.take(columns, mode="clip") != labels).any() or len(self.states) > len(self._by_mask):
+            masks = np.union1d(self._masks, labels)
+            if len(masks) * len(self.states) > MAX_REMEMBERED_MOVES or len(masks) > MAX_MASKS:
+                return self._step_each(states, labels)
+            by_mask = np.full((2 * len(self.states), len(masks)), UNKNOWN)
+            by_mask[: len(self._by_mask), masks.searchsorted(self._masks)] = self._by_mask
+            self._masks, self._by_mask, columns = masks, by_mask, masks.searchsorted(labels)
+        moves: Array = self._by_mask[states, columns]
+        if moves.min() == UNKNOWN:
+            new = moves == UNKNOWN
+            moves[new] = self._by_mask[states[new], columns[new]] = self._step_each(states[new], labels[new])
+        return moves
+
+    def _step_each(self, states: Array, labels: Array) -> Array:
         moves = self.moves
         return np.array([moves[state][mask].number for state, mask in zip(states.tolist(), labels.tolist())], np.int64)
 

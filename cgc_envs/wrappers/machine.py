@@ -19,7 +19,7 @@ from cgc_envs.wrappers.info import (
     Info,
 )
 from cgc_envs.wrappers.machine_reader import MachineReader
-from cgc_envs.wrappers.relabelling import NO_STATE, Relabeller
+from cgc_envs.wrappers.relabelling import Relabeller
 
 
 class RewardMachineObservation(Wrapper):
@@ -137,8 +137,7 @@ class RewardMachineTask(RewardMachineObservation):
                     relabeller.slot(table.number(self.table.states[state]))
             self._states_met.clear()
         real = table.number(self.table.states[self._previous_state])
-        possible = relabeller.note(real, step.previous_labels, step.labels)
-        states = possible[possible != NO_STATE]
+        states = relabeller.sources(real, step)
         replayed = relabeller.replay(states, step)
         return (
             self.encoding.repeat(ground_obs, suffix.of_states(table, states)),

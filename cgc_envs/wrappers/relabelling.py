@@ -65,7 +65,8 @@ class Relabeller:
     Where the world hides nothing, a step is possible in every state that is not terminal, with every value of the
     counters met so far. Elsewhere the machine's state says something about what is hidden. Then a step is possible
     only in states that have really seen its two label sets in a row, and of those that look alike to the learner, only
-    in the last.
+    in the last. A step that ended the episode there stands only for its own state: how often a look ends it depends on
+    what that state knew, so any other would take luck for the rule.
 
     :param machine: The machine whose state the learner is shown.
     :param propositions: The environment's. Without them, steps are read by their `machine_labels`.
@@ -218,12 +219,20 @@ class Relabeller:
         row: Array = self.possible_states[pair]
         return row
 
-    def possible(self, steps: WorldStep) -> Array:
-        """The row of `possible_states` for each of a batch of noted steps."""
+    def sources(self, state: int, step: WorldStep) -> Array:
+        """Take in a real step from `state`, and give the states to replay it from."""
+        possible = self.note(state, step.previous_labels, step.labels)
+        return np.array([state]) if self.hides_state and step.world_ended else possible[possible != NO_STATE]
+
+    def possible(self, states: Array, steps: WorldStep) -> Array:
+        """The same for a batch of noted steps, as a row each with `NO_STATE` in the gaps."""
         if not self.hides_state:
-            return np.broadcast_to(self.possible_states, (len(steps.world_ended), len(self._slots)))
+            return np.broadcast_to(self.possible_states, (len(states), len(self._slots)))
         pairs = zip(steps.previous_labels.tolist(), steps.labels.tolist())
-        return self.possible_states.take([self._pairs[pair] for pair in pairs], axis=0)
+        possible = self.possible_states.take(list(map(self._pairs.__getitem__, pairs)), axis=0)
+        possible[steps.world_ended] = NO_STATE
+        possible[np.arange(len(states)), list(map(self._slot_of.__getitem__, states.tolist()))] = states
+        return possible
 
     def replay(self, states: Array, steps: WorldStep, moves: Array | None = None) -> Replayed:
         """Each step of a batch from the state beside it, or one step from each state.

@@ -4,22 +4,24 @@ On a small network most of autograd's and the optimiser's time is overhead. This
 moments up to rounding, several times faster.
 """
 
-import math
 from typing import Any
 
 import numpy as np
 import torch as th
+from gymnasium import spaces
 from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor
 from torch import nn
 from torch.nn.modules.module import _has_any_global_hook
 from torch.optim.optimizer import _global_optimizer_post_hooks, _global_optimizer_pre_hooks
 
+from cgc_envs.arrays import Array
+from cgc_sb3.agents import descent_kernels as kernels
 from cgc_sb3.agents.networks import CounterExtractor, HeadedQNetwork
-from cgc_sb3.agents.sampling import Batch
+from cgc_sb3.agents.sampling import Batch, tensors
 
 _EXTRACTORS = (CombinedExtractor, CounterExtractor, FlattenExtractor, nn.Flatten, nn.ModuleDict)
 _KNOWN_FORWARD = {kind: kind.forward for kind in (HeadedQNetwork, nn.Sequential, nn.Linear, nn.ReLU, *_EXTRACTORS)}
-_relu_backward = th.ops.aten.threshold_backward.default
+_CPU = th.device("cpu")
 _ADAM_VARIANTS = ("weight_decay", "amsgrad", "maximize", "capturable", "differentiable")
 
 
@@ -69,6 +71,7 @@ class ManualDescent:
         group, weights = optimizer.param_groups[0], _weights_of(network)
         return (
             not any(map(group.get, _ADAM_VARIANTS))
+            and [weight.shape for weight in weights] == [weight.shape for weight in _weights_of(target)]
             and list(map(id, group["params"])) == list(map(id, weights))
             and all(weight.requires_grad and weight.is_cpu and weight.dtype is th.float32 for weight in weights)
             and not any(weight._backward_hooks or weight._post_accumulate_grad_hooks for weight in weights)
@@ -78,24 +81,25 @@ class ManualDescent:
 
     def __init__(self, network: Any, target: Any, optimizer: th.optim.Optimizer) -> None:
         self.network, self.optimizer = network, optimizer
-        weights = _weights_of(network)
+        weights, target_weights = _weights_of(network), _weights_of(target)
         sizes = [weight.numel() for weight in weights]
-        self._weights, self._gradient, self._mean, self._square = (th.zeros(sum(sizes)) for _ in range(4))
-        self._counts = np.zeros(len(weights), np.float32)
-        pieces = [flat.split(sizes) for flat in (self._weights, self._gradient, self._mean, self._square)]
-        for weight, count, data, gradient, mean, square in zip(weights, th.from_numpy(self._counts), *pieces):
+        vectors, self._counts = [th.zeros(sum(sizes)) for _ in range(5)], np.zeros(len(weights), np.float32)
+        pieces = zip(weights, target_weights, th.from_numpy(self._counts), *(flat.split(sizes) for flat in vectors))
+        for weight, target_weight, count, data, target_data, gradient, mean, square in pieces:
             weight.data, weight.grad = data.view_as(weight).copy_(weight.data), gradient.view_as(weight)
+            target_weight.data = target_data.view_as(weight).copy_(target_weight.data)
             moments = {"step": count, "exp_avg": mean.view_as(weight), "exp_avg_sq": square.view_as(weight)}
             for name, value in optimizer.state[weight].items():
                 moments[name].copy_(value)
             optimizer.state[weight] = moments
-        self._layers, self._target_layers = (
-            [(layer.weight.data.T, layer.bias.data) for layer in list(net.q_net)[::2]] for net in (network, target)
-        )
-        self._matrices = [weight.data for weight in weights[::2]]
+        widths = np.array([weights[0].shape[1], *(len(bias) for bias in weights[1::2])])
+        self._flat = kernels.Flat(*(flat.numpy() for flat in vectors), widths)  # type: ignore[call-arg]
         self._gradients = [weight.grad for weight in weights]
         self._moments = [optimizer.state[weight] for weight in weights]
-        self._addresses = [weight.data_ptr() for weight in weights + _weights_of(target)]
+        self._addresses = [weight.data_ptr() for weight in weights + target_weights]
+        space = network.observation_space
+        is_flat = isinstance(space, spaces.Box) and len(space.shape) == 1 and network.suffix is None
+        self._reads_observations = is_flat and type(network.features_extractor) is FlattenExtractor
 
     def is_current(self, network: Any, target: Any, optimizer: th.optim.Optimizer) -> bool:
         """Whether the views still hold. Loading an optimiser's state, or replacing a layer, cuts them off."""
@@ -108,64 +112,31 @@ class ManualDescent:
             and all(optimizer.state[weight] is moments for weight, moments in zip(weights, self._moments))
         )
 
+    def outputs(self, obs: Any) -> Array:
+        """The network's last layer for a batch of NumPy observations, with the shape (steps, heads × actions)."""
+        features = obs.astype(np.float32, "C") if self._reads_observations else self._features(tensors(obs, _CPU))
+        return kernels.outputs_of(self._flat.weights, self._flat.widths, features)
+
     @th.inference_mode()  # spares each small operation autograd's bookkeeping
-    def step(self, batch: Batch, max_norm: float) -> float:
-        """Make one update, with the gradient's norm clipped to `max_norm`, and give the loss."""
-        obs, next_obs = batch.observations, batch.next_observations
+    def _features(self, obs: Any) -> Array:
+        features = self.network.extract_features(obs, self.network.features_extractor)
+        return np.ascontiguousarray(features.numpy(), np.float32)
+
+    def step(self, batch: Batch, max_norm: float, n_updates: int = 1) -> float:
+        """Make an update from each of `n_updates` equal parts of the batch, and give the sum of their losses.
+
+        The gradient's norm is clipped to `max_norm`.
+        """
+        obs, next_obs, size = batch.observations, batch.next_observations, len(batch.actions)
         if isinstance(obs, dict):
-            both: Any = {key: th.cat([obs[key], next_obs[key]]) for key in obs}
+            features = self._features({key: th.cat([obs[key], next_obs[key]]) for key in obs})
         else:
-            both = th.cat([obs, next_obs])
-        features = self.network.extract_features(both, self.network.features_extractor)
-        size = len(features) // 2
-        *inputs, outputs = _forward(self._layers, features)
-        values = outputs.numpy()
-        next_target = _forward(self._target_layers, features[size:])[-1]
-        loss, gradient = self._loss(batch, values[:size], values[size:], next_target.numpy())
-        self._backward([activation[:size] for activation in inputs], th.from_numpy(gradient))
-        if (norm := math.sqrt(self._gradient.dot(self._gradient)) + 1e-6) > max_norm:
-            self._gradient.mul_(max_norm / norm)
-        self._adam()
-        return loss
-
-    def _loss(self, batch: Batch, values: Any, next_values: Any, next_target: Any) -> tuple[float, Any]:
-        """`compute_loss`, and its gradient at `values`. All three have the shape (steps, heads × actions)."""
-        n_heads = self.network.n_heads
-        n_actions = values.shape[1] // n_heads
-        steps, before, after = batch.heads or (np.arange(len(values)), 0, 0)
-        rows, next_rows = steps * n_heads + before, steps * n_heads + after
-        next_actions = next_values.reshape(-1, n_actions).take(next_rows, axis=0).argmax(axis=1)
-        following = next_target.take(next_rows * n_actions + next_actions)
-        taken = rows * n_actions + batch.actions.numpy()
-        errors = values.take(taken) - (batch.rewards.numpy() + batch.discounts.numpy() * following)
-        clipped = np.minimum(np.maximum(errors, -1), 1)  # the Huber loss's gradient
-        slopes = clipped / len(errors)
-        gradient = np.bincount(taken, slopes, values.size).astype(np.float32)
-        return float(slopes.dot(errors - clipped / 2)), gradient.reshape(values.shape)
-
-    def _backward(self, inputs: list[th.Tensor], gradient: th.Tensor) -> None:
-        for layer in reversed(range(len(inputs))):
-            th.mm(gradient.T, inputs[layer], out=self._gradients[2 * layer])
-            th.sum(gradient, 0, out=self._gradients[2 * layer + 1])
-            if layer:
-                gradient = _relu_backward(th.mm(gradient, self._matrices[layer]), inputs[layer], 0)
-
-    def _adam(self) -> None:
+            features = self._features(th.cat([obs, next_obs]))
+        heads = batch.heads or (np.arange(size), np.zeros(size, np.int64), np.zeros(size, np.int64))
+        columns = [*heads, batch.actions.numpy(), batch.rewards.numpy(), batch.discounts.numpy()]
+        middle = len(features) // 2
+        rows = kernels.Rows(features[:middle], features[middle:], *map(np.ascontiguousarray, columns))
         group = self.optimizer.param_groups[0]
-        self._counts += 1
-        (beta1, beta2), count = group["betas"], float(self._counts[0])
-        self._mean.lerp_(self._gradient, 1 - beta1)
-        self._square.mul_(beta2).addcmul_(self._gradient, self._gradient, value=1 - beta2)
-        correction = math.sqrt(1 - beta2**count)
-        # The floor keeps the square root off zeros and denormals, on which it is many times slower.
-        scale = self._square.clamp(min=1e-30).sqrt_().add_(group["eps"] * correction)
-        self._weights.addcdiv_(self._mean, scale, value=-group["lr"] * correction / (1 - beta1**count))
-
-
-def _forward(layers: list[tuple[th.Tensor, th.Tensor]], features: th.Tensor) -> list[th.Tensor]:
-    """Each layer's input, and then the last one's output."""
-    activations = [features]
-    for matrix, bias in layers[:-1]:
-        activations.append(th.addmm(bias, activations[-1], matrix).relu_())
-    matrix, bias = layers[-1]
-    return [*activations, th.addmm(bias, activations[-1], matrix)]
+        adam = kernels.Adam(*map(float, (group["lr"], *group["betas"], group["eps"], self._counts[0], max_norm)))
+        self._counts += n_updates
+        return kernels.descend(self._flat, rows, adam, int(self.network.action_space.n), n_updates)

@@ -25,6 +25,7 @@ _OUR_FORM: dict[type[BasePolicy], type[BasePolicy]] = {
     CnnPolicy: HeadedCnnPolicy,
     MultiInputPolicy: HeadedMultiInputPolicy,
 }
+MAX_ROWS_AT_ONCE = 2048
 
 
 class DoubleDQN(DQN):
@@ -62,6 +63,9 @@ class DoubleDQN(DQN):
         self.q_net.set_training_mode(self.policy.training)
         return actions
 
+    _methods_by_hand: ClassVar[list[Any]] = [compute_loss, greedy_actions]
+    """What `ManualDescent` stands in for."""
+
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
         """Update the network, as SB3 asks after each rollout.
 
@@ -70,9 +74,12 @@ class DoubleDQN(DQN):
         """
         self._update_learning_rate(self.policy.optimizer)
         descent, loss = self._manual_descent(), 0.0
-        for _ in range(gradient_steps):
-            batch = self._sample_batch(batch_size)
-            loss += descent.step(batch, self.max_grad_norm) if descent else self._autograd_step(batch)
+        # Drawing costs more than a small update, so where it gives the same steps, many batches are drawn at once.
+        together = max(1, MAX_ROWS_AT_ONCE // batch_size) if descent and self._draws_plainly() else 1
+        for done in range(0, gradient_steps, together):
+            n_updates = min(together, gradient_steps - done)
+            batch = self._sample_batch(n_updates * batch_size)
+            loss += descent.step(batch, self.max_grad_norm, n_updates) if descent else self._autograd_step(batch)
         self._n_updates += gradient_steps
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
         self.logger.record("train/loss", loss / max(gradient_steps, 1))
@@ -90,16 +97,21 @@ class DoubleDQN(DQN):
         """The hand-written step, if just now it does what `_autograd_step` would."""
         parts = self.q_net, self.q_net_target, self.policy.optimizer
         methods = [getattr(method, "__func__", None) for method in (self.compute_loss, self.greedy_actions)]
-        if methods != _OWN_METHODS or not ManualDescent.suits(*parts):
+        if methods != self._methods_by_hand or not ManualDescent.suits(*parts):
             self._descent = None
         elif self._descent is None or not self._descent.is_current(*parts):
             self._descent = ManualDescent(*parts)
         return self._descent
 
+    def _draws_plainly(self) -> bool:
+        """Whether the buffer is one of SB3's, whose steps are drawn independently and read as they are."""
+        buffer = self.replay_buffer
+        return type(buffer) in (ReplayBuffer, DictReplayBuffer) and not getattr(buffer, "optimize_memory_usage", False)
+
     def _sample_batch(self, batch_size: int) -> Batch:
         buffer, env = self.replay_buffer, self._vec_normalize_env
         assert buffer is not None
-        if type(buffer) in (ReplayBuffer, DictReplayBuffer) and not buffer.optimize_memory_usage:
+        if self._draws_plainly():
             steps = draw(buffer, batch_size)
             terminated = buffer.dones.take(steps) > buffer.timeouts.take(steps)
             return make_batch(buffer, steps, buffer.rewards.take(steps), self.gamma * ~terminated, env)
@@ -112,14 +124,22 @@ class DoubleDQN(DQN):
         self, learning_starts: int, action_noise: ActionNoise | None = None, n_envs: int = 1
     ) -> tuple[Array, Array]:
         space = self.action_space
-        actions = (space.np_random.random(n_envs) * int(space.n)).astype(np.int64)  # `integers` takes twice as long
+        draws = space.np_random.random((2, n_envs))
+        actions = (draws[0] * int(space.n)).astype(np.int64)  # `integers` takes twice as long
         if self.num_timesteps >= learning_starts:
-            explores = space.np_random.random(n_envs) < self.exploration_rate
-            obs: Any = self._last_obs
-            with th.no_grad():
-                values = self.q_net(obs_as_tensor(obs, self.device)).cpu().numpy()
-            actions = np.where(explores, actions, values.argmax(axis=1))
+            np.copyto(actions, self._values(self._last_obs).argmax(axis=1), where=draws[1] >= self.exploration_rate)
         return actions + space.start, actions
+
+    def _values(self, obs: Any) -> Array:
+        """Each action's value, for a batch of NumPy observations."""
+        if self._descent is None:
+            with th.no_grad():
+                return np.asarray(self.q_net(obs_as_tensor(obs, self.device)).cpu().numpy())
+        return np.asarray(self._descent.network.own_head(self._descent.outputs(obs), obs))
+
+    def _setup_learn(self, *args: Any, **kwargs: Any) -> Any:
+        self._manual_descent()  # acting uses it too, and the network may have been changed since the last update
+        return super()._setup_learn(*args, **kwargs)
 
     def _our_policy_class(self) -> type[BasePolicy]:
         return _OUR_FORM.get(self.policy_class, self.policy_class)
@@ -134,6 +154,3 @@ class DoubleDQN(DQN):
 
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), "_descent"]
-
-
-_OWN_METHODS = [DoubleDQN.compute_loss, DoubleDQN.greedy_actions]

@@ -55,9 +55,7 @@ class AllHeadsBuffer(RelabellingBuffer):
         """A row for each possible state of each of `size` random steps."""
         relabeller, numbers = self.relabeller, draw(self, size)
         real, steps = self.stored_steps(numbers)
-        features, possible = relabeller.table.features, relabeller.possible(steps)
-        if relabeller.hides_state:  # a step's own state stands for its head
-            possible[np.arange(size), list(map(relabeller.slot, real.tolist()))] = real
+        features, possible = relabeller.table.features, relabeller.possible(real, steps)
         rows, slots = (possible != NO_STATE).nonzero()
         states = possible[rows, slots]
         replayed = relabeller.replay(states, self.stored_steps(numbers[rows])[1])

@@ -79,9 +79,8 @@ class HeadedQNetwork(QNetwork):
         self.register_buffer("offsets", offsets, persistent=False)
 
     def extract_features(self, obs: Any, features_extractor: BaseFeaturesExtractor) -> th.Tensor:
-        if (
-            not self._is_box and (offsets := self.offsets) is not None
-        ):  # one scatter, where SB3 encodes each entry apart
+        if not self._is_box and (offsets := self.offsets) is not None:
+            # One scatter, where SB3 encodes each entry apart.
             columns = obs.long() + offsets
             one_hot = th.zeros(len(obs), self._n_categories, device=obs.device)
             features: th.Tensor = features_extractor(
@@ -95,13 +94,19 @@ class HeadedQNetwork(QNetwork):
         return super().extract_features(obs, features_extractor)
 
     def forward(self, obs: PyTorchObs) -> th.Tensor:
-        values = super().forward(obs)
+        values: th.Tensor = self.own_head(super().forward(obs), obs)
+        return values
+
+    def own_head(self, outputs: Any, obs: Any) -> Any:
+        """Of the last layer's outputs, those of the head that each observation shows. It takes tensors or arrays."""
         if self.suffix is None:
-            return values
+            return outputs
         shown = self.suffix.view(obs)
-        # VecNormalize keeps the largest entry of a one-hot the largest.
-        heads = shown.argmax(1) if self.suffix.one_hot else shown[:, 0].long()
-        return values.view(len(values), self.n_heads, -1)[th.arange(len(values)), heads]
+        if self.suffix.one_hot:  # VecNormalize keeps the largest entry of a one-hot the largest
+            heads = shown.argmax(1)
+        else:
+            heads = shown[:, 0].long() if isinstance(shown, th.Tensor) else shown[:, 0]
+        return outputs.reshape(len(outputs), self.n_heads, -1)[np.arange(len(outputs)), heads]
 
     def _predict(self, observation: PyTorchObs, deterministic: bool = True) -> th.Tensor:
         return super()._predict(observation, deterministic) + int(self.action_space.start)

@@ -164,16 +164,16 @@ class CounterfactualReplayBuffer(RelabellingBuffer):
 
     def sample(self, batch_size: int, env: VecNormalize | None = None) -> Any:
         relabeller, suffix, numbers = self.relabeller, self.suffix, draw(self, batch_size)
-        _, steps = self.stored_steps(numbers)
+        names, steps = self.stored_steps(numbers)
+        obs, next_obs = gather(self.observations, numbers), gather(self.next_observations, numbers)
         if relabeller.hides_state:
-            possible = relabeller.possible(steps)
+            possible = relabeller.possible(relabeller.state_numbers(names, suffix.view(obs)), steps)
             slots = (np.random.random(possible.shape) + (possible != NO_STATE)).argmax(axis=1)
             states = possible[np.arange(batch_size), slots]
         else:
             everywhere = relabeller.possible_states[0]
             states = everywhere[random_indices(len(everywhere), batch_size)]
         replayed = relabeller.replay(states, steps)
-        obs, next_obs = gather(self.observations, numbers), gather(self.next_observations, numbers)
         suffix.view(obs)[:] = suffix.of_states(relabeller.table, states)
         suffix.view(next_obs)[:] = suffix.of_states(relabeller.table, replayed.next_states)
         columns = (

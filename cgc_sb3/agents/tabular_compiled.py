@@ -92,7 +92,8 @@ class CompiledLoop:
         world = kernels.WorldArrays(
             *(tables.first, tables.cumulative, tables.next_states, observation_of.astype(np.uint32)),
             *(tables.start_states, tables.start_cumulative, tables.slip, step_limit),
-            *(kind_of.astype(np.uint32), labels, self._masks.searchsorted(tables.resting_labels)),
+            *(kind_of.astype(np.uint32), labels, (endings > 0) & self.relabeller.hides_state),
+            self._masks.searchsorted(tables.resting_labels),
         )
         return world, WorldStep(
             labels=self._masks[labels],

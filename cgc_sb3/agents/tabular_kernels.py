@@ -33,6 +33,8 @@ class WorldArrays(NamedTuple):
     step_limit: int
     kind_of: Array
     labels_of_kind: Array
+    is_private: Array
+    """By kind, whether such a step stands only for the state in which it was taken."""
     resting_labels: Array
 
 
@@ -137,7 +139,7 @@ def run_episodes(
             possible_states[pair, machine.slot_of[current]] = current
         for slot in range(max(n_slots, 1)):
             source = possible_states[pair, slot] if n_slots else current
-            if source >= 0:
+            if source == current or (source >= 0 and not world.is_private[kind]):
                 suffix, next_suffix = suffix_of[source], suffix_of[targets[source, kind]]
                 row = rows[suffix, obs]
                 if row == NO_ROW:

@@ -8,7 +8,7 @@ import numpy as np
 from cgc_envs.arrays import Array
 from cgc_envs.wrappers import info as keys
 from cgc_envs.wrappers.info import Info
-from cgc_envs.wrappers.relabelling import NO_STATE, Relabeller, WorldStep
+from cgc_envs.wrappers.relabelling import Relabeller, WorldStep
 from cgc_sb3.agents import tabular_kernels as kernels
 from cgc_sb3.agents.q_table import Key, QTable, key_of, parts_of
 
@@ -90,12 +90,12 @@ class _Replayer:
             if len(self._states) >= MAX_REMEMBERED_STEPS:
                 self._states.clear()
             state = self._states[real] = self._checked_state(key, step, reward, terminated, info)
-        possible = self.relabeller.note(state, step.previous_labels, step.labels)
-        replay = key, next_key, step, possible.tobytes()
+        sources = self.relabeller.sources(state, step)
+        replay = key, next_key, step, sources.tobytes()
         if (updates := self._updates.get(replay)) is None:
-            if len(self._updates) >= min(MAX_REMEMBERED_STEPS, MAX_REMEMBERED_ROWS / len(possible)):
+            if len(self._updates) >= min(MAX_REMEMBERED_STEPS, MAX_REMEMBERED_ROWS / len(sources)):
                 self._updates.clear()
-            updates = self._updates[replay] = self._replay(key, next_key, step, possible[possible != NO_STATE])
+            updates = self._updates[replay] = self._replay(key, next_key, step, sources)
         return updates
 
     def _checked_state(self, key: Key, step: WorldStep, reward: float, terminated: bool, info: Info) -> int:

@@ -1,6 +1,7 @@
 """Any SB3 algorithm as a learner, with checkpoints that hold only plain arrays."""
 
 import sys
+from functools import cache
 from operator import attrgetter
 from typing import Annotated, Any, ClassVar
 
@@ -10,6 +11,7 @@ from gymnasium import spaces
 from pydantic import Field
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
+from threadpoolctl import ThreadpoolController
 
 from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError
@@ -24,6 +26,19 @@ from cgc_sb3.vec_env import BatchVecEnv
 
 Width = Annotated[int, whole_number(1, 16_384)]
 Layers = Annotated[list[Width], ONE_OR_MORE, Field(max_length=32)]
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401 (compiled code multiplies matrices with SciPy's BLAS, so it must be loaded)
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+def use_one_thread() -> None:
+    """Small networks train several times faster so."""
+    th.set_num_threads(1)
+    _blas().limit(limits=1)
 
 
 class _Hook(BaseCallback):
@@ -61,7 +76,7 @@ class Sb3Learner(Learner):
         except (RuntimeError, AssertionError, ImportError) as error:
             raise InputError(f"the device {device!r} cannot be used: {str(error).splitlines()[0]:.200}") from None
         if device == "cpu":
-            th.set_num_threads(1)  # small networks train several times faster so
+            use_one_thread()
         self.team_size = settings.agents or 1
         self.n_worlds = max(1, self.values.n_envs // self.team_size)
         self.step_multiple = self.n_worlds * self.steps_between_updates()

@@ -3,6 +3,7 @@
 import gymnasium as gym
 import pycrm_letter_world
 from stable_baselines3 import DQN
+from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.logger import Logger
 from timing import compare, per_second, rates, report, timed
 
@@ -61,6 +62,30 @@ def updates():
             compare(f"`DoubleDQN` updates, {id}, 64×64, batch {size}", ours, "SB3 DQN", peer, "≥ 2×")
 
 
+def whole_training():
+    """On CartPole, with the compiling done before the clock starts."""
+    import sbx
+
+    def learning(algorithm, n_envs, width, **settings):
+        env, network = make_vec_env("CartPole-v1", n_envs, seed=0), {"net_arch": [width, width]}
+        model = algorithm("MlpPolicy", env, policy_kwargs=network, learning_starts=256, seed=0, **settings)
+        model.set_logger(Logger(None, []))
+        model.learn(2048)
+        return lambda: model.learn(2048, reset_num_timesteps=False) and 2048
+
+    settings = {
+        "1 environment, 64×64, batch 32, an update every 4 steps": {"n_envs": 1, "width": 64},
+        "the same, 128 updates every 256 steps": {"n_envs": 1, "width": 64, "train_freq": 256, "gradient_steps": 128},
+        "16 environments, 128×128, batch 128, an update a vector step": {
+            "n_envs": 16, "width": 128, "batch_size": 128, "train_freq": 1,
+        },
+    }  # fmt: skip
+    for name, chosen in settings.items():
+        ours, sb3, jax = rates(*(learning(algorithm, **chosen) for algorithm in (DoubleDQN, DQN, sbx.DQN)), seconds=1)
+        peers = f"SB3 {per_second(sb3)}, SBX {per_second(jax)}"
+        report(f"`DoubleDQN` training, {name}", per_second(ours), peers, ours / max(sb3, jax), "≥ 2×")
+
+
 def replay():
     def learning(model):
         model.set_logger(Logger(None, []))
@@ -104,4 +129,4 @@ def training():
         report(f"Training `{algo}` on LockedDoors", per_second(steps / seconds))
 
 
-BENCHMARKS = (tabular, tabular_loops, updates, replay, training)
+BENCHMARKS = (tabular, tabular_loops, updates, whole_training, replay, training)
