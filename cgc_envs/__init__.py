@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from cgc_envs.envs.registry import register_world, task_machine
+from cgc_envs.envs.registry import TEAM_WORLDS, TeamSpec, register, register_world, task_machine
 from cgc_envs.errors import InputError
 
 if TYPE_CHECKING:
@@ -20,8 +20,9 @@ if TYPE_CHECKING:
     from cgc_envs.render.display import set_style
     from cgc_envs.solving import solve
     from cgc_envs.tabular.grid import Action, Grid
+    from cgc_envs.tabular.team_world import Role, TeamWorld
     from cgc_envs.tabular.world import Sprite, World
-    from cgc_envs.teams import aec_env, parallel_env
+    from cgc_envs.teams import aec_env, parallel_env, register_team_world, solo_env
 
 _HOMES = {
     "collect": "collecting",
@@ -39,16 +40,20 @@ _HOMES = {
     "solve": "solving",
     "aec_env": "teams",
     "parallel_env": "teams",
+    "register_team_world": "teams",
+    "solo_env": "teams",
+    "Role": "tabular.team_world",
+    "TeamWorld": "tabular.team_world",
     "Action": "tabular.grid",
     "Grid": "tabular.grid",
     "Sprite": "tabular.world",
     "World": "tabular.world",
 }
 __all__ = [
-    "Action", "Episodes", "Grid", "InputError", "MachineBuilder", "Problem", "RewardMachine", "Sprite", "Thing",
-    "World", "aec_env", "collect", "explore", "find_guidance", "learn_machine",
-    "load_guide", "parallel_env", "register_world",
-    "set_style", "solve", "split_machine", "task_machine",
+    "Action", "Episodes", "Grid", "InputError", "MachineBuilder", "Problem", "RewardMachine", "Role", "Sprite",
+    "TeamWorld", "Thing", "World", "aec_env", "collect", "explore", "find_guidance", "learn_machine", "load_guide",
+    "parallel_env", "register_team_world", "register_world", "set_style", "solo_env", "solve", "split_machine",
+    "task_machine",
 ]  # fmt: skip
 
 
@@ -68,3 +73,6 @@ register_world("cgc/Cookie-v0", "cgc_envs.worlds.cookie:Cookie", 5000)
 register_world("cgc/TwoKeys-v0", "cgc_envs.worlds.two_keys:TwoKeys", 5000)
 register_world("cgc/Warehouse-v0", "cgc_envs.worlds.warehouse:Warehouse", 500)
 register_world("cgc/Craft-v0", "cgc_envs.worlds.craft:Craft", 1000)
+register("cgc/Water-v0", "cgc_envs.worlds.water:Water", 600, "cgc_envs.envs.water")
+TEAM_WORLDS["cgc/Buttons-v0"] = TeamSpec("cgc_envs.worlds.buttons:Buttons", 1000)
+TEAM_WORLDS["cgc/Rendezvous-v0"] = TeamSpec("cgc_envs.worlds.rendezvous:Rendezvous", 1000)

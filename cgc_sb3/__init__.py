@@ -4,10 +4,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from cgc_sb3.agents.deep_hrm import DeepHRM
     from cgc_sb3.agents.double_dqn import DoubleDQN
     from cgc_sb3.agents.dqrm import DQRM
+    from cgc_sb3.agents.hrm import HRM
     from cgc_sb3.agents.replay import CounterfactualReplayBuffer, relabeller_of
     from cgc_sb3.agents.tabular import QLearning
+    from cgc_sb3.agents.teams import DQPRM
     from cgc_sb3.runs.agent import load_agent
     from cgc_sb3.runs.evaluation import evaluate
     from cgc_sb3.runs.training import train
@@ -15,6 +18,9 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "CounterfactualReplayBuffer": "agents.replay",
+    "DQPRM": "agents.teams",
+    "DeepHRM": "agents.deep_hrm",
+    "HRM": "agents.hrm",
     "DQRM": "agents.dqrm",
     "DoubleDQN": "agents.double_dqn",
     "QLearning": "agents.tabular",
@@ -26,8 +32,8 @@ _HOMES = {
     "train": "runs.training",
 }
 __all__ = [
-    "DQRM", "CounterfactualReplayBuffer", "DoubleDQN", "QLearning", "evaluate", "load_agent", "make_vec_env",
-    "relabeller_of", "team_vec_env", "train",
+    "DQPRM", "DQRM", "HRM", "CounterfactualReplayBuffer", "DeepHRM", "DoubleDQN", "QLearning", "evaluate", "load_agent",
+    "make_vec_env", "relabeller_of", "team_vec_env", "train",
 ]  # fmt: skip
 
 

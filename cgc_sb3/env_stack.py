@@ -12,7 +12,7 @@ from cgc_envs.envs.registry import world_of
 from cgc_envs.envs.team_batch import TeamBatch
 from cgc_envs.errors import InputError
 from cgc_envs.guidance.guide import Guide
-from cgc_envs.lookup import find_attribute
+from cgc_envs.lookup import find_attribute, layers
 from cgc_envs.machines.machine import RewardMachine
 from cgc_envs.wrappers import (
     GuidedShaping,
@@ -22,7 +22,7 @@ from cgc_envs.wrappers import (
     SubgoalObservation,
 )
 from cgc_envs.wrappers.board import Board
-from cgc_sb3.environments import display_name, is_team, is_world, make
+from cgc_sb3.environments import display_name, has_roles, is_ours, is_team, make
 
 
 def has_machine(guide: Guide) -> bool:
@@ -31,6 +31,14 @@ def has_machine(guide: Guide) -> bool:
         return guide.machine is not None
     except InputError:
         return False
+
+
+def showing_roles(team: Any) -> Any:
+    """A parallel environment whose agents are shown their numbers, if each has a machine of its own."""
+    from cgc_envs.wrappers.parallel import AgentObservation  # loads PettingZoo
+
+    is_shown = any(isinstance(layer, AgentObservation) for layer in layers(team))
+    return team if is_shown or find_attribute(team, "projections") is None else AgentObservation(team)
 
 
 @dataclass(frozen=True)
@@ -63,8 +71,10 @@ class EnvStack:
     task: RewardMachine | None = None
 
     def __post_init__(self) -> None:
-        if is_world(self.env_id):
+        if is_ours(self.env_id):
             world_of(self.env_id, **self.env_args)  # it refuses the arguments by which `gym.make` would import a module
+        if has_roles(self.env_id) and (self.miss or self.false_alarm or self.shaping not in ("none", "progress")):
+            raise InputError(f"{self.env_id} has no sightings to miss, and its only shaping is progress")
 
     @property
     def _needs_machine(self) -> bool:
@@ -85,6 +95,8 @@ class EnvStack:
     def single(self, render_mode: str | None = None) -> Any:
         """A Gymnasium environment, or for a team a PettingZoo parallel one."""
         env = self._wrap(self._bare(render_mode))
+        if is_team(self.env_id):
+            return showing_roles(env)
         if self.frames > 1:
             return FlattenObservation(FrameStackObservation(env, self.frames))
         return FlattenObservation(env) if isinstance(env.observation_space, gym.spaces.Tuple) else env  # for SB3
@@ -92,14 +104,33 @@ class EnvStack:
     def batch(self, size: int, render_mode: str | None = None, autoreset_mode: str = "Disabled") -> Any:
         """A Gymnasium vector environment of `size` copies, with a row for each agent."""
         if self.n_agents is not None or is_team(self.env_id):
-            return TeamBatch([self.single(render_mode) for _ in range(size)])
-        if self.frames > 1 or not is_world(self.env_id):
+            return self._teams(size, render_mode)
+        if self.frames > 1 or not is_ours(self.env_id):
             return gym.vector.SyncVectorEnv([lambda: self.single(render_mode)] * size, autoreset_mode=autoreset_mode)
         arguments = {**self.env_args, "render_mode": render_mode, "autoreset_mode": autoreset_mode}
         return self._wrap(gym.make_vec(self.env_id, size, **arguments))
 
+    def _teams(self, size: int, render_mode: str | None) -> Any:
+        from cgc_envs.teams import native_teams  # loads PettingZoo
+        from cgc_envs.wrappers.vector.team import OwnProgress, TeamMachine, TeamShaping, TeamSubgoals
+
+        guide, env = self.guide, None
+        if is_ours(self.env_id) and not (render_mode or self.miss or self.false_alarm):
+            env = native_teams(self.env_id, size, self.n_agents, **self.env_args)
+        if env is None or getattr(find_attribute(env, "machine"), "reward_functions", None):
+            env, guide = TeamBatch([self.single(render_mode) for _ in range(size)]), None
+        if has_roles(self.env_id):
+            return env if self.shaping == "none" else OwnProgress(env)
+        if guide is None:
+            return env
+        if guide.has_subgoals:
+            env = TeamSubgoals(env, guide)
+        elif guide.machine != find_attribute(env, "machine"):
+            env = TeamMachine(env, guide.machine)
+        return env if self.shaping == "none" else TeamShaping(env, guide, self.gamma, self.shaping)
+
     def _bare(self, render_mode: str | None) -> Any:
-        if is_world(self.env_id) and self.n_agents is not None:
+        if has_roles(self.env_id) or (is_ours(self.env_id) and self.n_agents is not None):
             return cgc_envs.parallel_env(self.env_id, self.n_agents, render_mode, **self.env_args)
         env, name = make(self.env_id, self.env_args, render_mode), display_name(self.env_id)
         team_size = len(env.possible_agents) if is_team(self.env_id) else None
@@ -117,7 +148,7 @@ class EnvStack:
         guide = self.guide
         if self.miss or self.false_alarm:
             env = NoisyLabels(env, self.miss, self.false_alarm)
-        if guide is None:
+        if guide is None or has_roles(self.env_id):  # each role is shown its share of the task already
             return env
         guide.check_fit(env)
         shows_machine = not guide.has_subgoals or (self._needs_machine and self.n_agents is None)

@@ -10,8 +10,9 @@ from typing import Any
 
 import gymnasium as gym
 
+import cgc_envs
+from cgc_envs.envs.registry import TEAM_WORLDS, registered_arguments, suite_ids, world_ids, world_of
 from cgc_envs.envs.registry import make as make_world
-from cgc_envs.envs.registry import world_ids, world_of
 from cgc_envs.errors import InputError, check_choice, check_count, unknown
 from cgc_envs.lookup import find_attribute, layers
 from cgc_envs.machines.machine import RewardMachine
@@ -41,9 +42,9 @@ def full_id(env: str | MakeEnv) -> str:
         raise InputError(f"expected an environment's ID, or a function that makes one, not {env!r:.80}")
     name = env.removeprefix("cgc_envs:")
     for known in (f"cgc/{name}", name):
-        if known in gym.registry:
+        if known in gym.registry or known in TEAM_WORLDS:
             return known
-    ids = [*_team_specs(), *gym.registry]
+    ids = [*_team_specs(), *TEAM_WORLDS, *gym.registry]
     spellings = {known.rpartition("/")[2]: known for known in ids} | {known: known for known in ids}
     if name not in spellings:
         alike = [spelling for spelling in spellings if ("/" in spelling) == ("/" in name)]
@@ -70,7 +71,7 @@ def display_name(env_id: str) -> str:
 
 def is_registered(env_id: str) -> bool:
     """Whether this process knows the full ID."""
-    return env_id in gym.registry or env_id in _team_specs()
+    return env_id in gym.registry or env_id in TEAM_WORLDS or env_id in _team_specs()
 
 
 def is_world(env_id: str) -> bool:
@@ -78,9 +79,19 @@ def is_world(env_id: str) -> bool:
     return env_id in world_ids()
 
 
-def world_id(env: str, purpose: str) -> str:
-    """The full ID of a `World`. `purpose` is what no other environment can be, such as "solved"."""
-    if not is_world(env_id := full_id(env)):
+def is_ours(env_id: str) -> bool:
+    """Whether it is any kind of world that this library runs natively: a `World`, a `TeamWorld` or Water."""
+    return env_id in suite_ids()
+
+
+def has_roles(env_id: str) -> bool:
+    """Whether it is a `TeamWorld`'s."""
+    return env_id in TEAM_WORLDS
+
+
+def our_id(env: str, purpose: str) -> str:
+    """The full ID of a world. `purpose` is what no other environment can be, such as "solved"."""
+    if not is_ours(env_id := full_id(env)):
         raise InputError(f"only a World can be {purpose}, and {env_id} is not one")
     return env_id
 
@@ -96,7 +107,7 @@ def _spec(env_id: str) -> Any:
 
 def _creator(env_id: str) -> Any:
     """The class or function that takes the environment's arguments, or its "module:name"."""
-    return _spec(env_id).kwargs["world"] if is_world(env_id) else _spec(env_id).entry_point
+    return registered_arguments(env_id)["world"] if is_ours(env_id) else _spec(env_id).entry_point
 
 
 def modules_of(env_id: str) -> list[str]:
@@ -112,7 +123,7 @@ def modules_of(env_id: str) -> list[str]:
 
 def parameters_of(env_id: str) -> dict[str, inspect.Parameter]:
     """The environment's arguments, with the defaults that it was registered with."""
-    creator, registered = _creator(env_id), _spec(env_id).kwargs
+    creator, registered = _creator(env_id), registered_arguments(env_id) if is_ours(env_id) else _spec(env_id).kwargs
     creator = gym.envs.registration.load_env_creator(creator) if isinstance(creator, str) else creator
     return {
         name: parameter.replace(default=registered[name]) if name in registered else parameter
@@ -125,7 +136,9 @@ def make(env: str, env_args: dict[str, Any], render_mode: str | None = None) -> 
     env_id = full_id(env)
     if "render_mode" in env_args:
         raise InputError("unknown argument 'render_mode': `cgc watch` chooses it")
-    if is_world(env_id):
+    if has_roles(env_id):
+        return cgc_envs.parallel_env(env_id, render_mode=render_mode, **env_args)
+    if is_ours(env_id):
         return make_world(env_id, **env_args, render_mode=render_mode)
     try:
         _check_arguments(env_id, env_args, render_mode)
@@ -160,7 +173,7 @@ def _make_other(env_id: str, arguments: dict[str, Any]) -> Any:
 
 def task_of(env: str, env_args: dict[str, Any]) -> RewardMachine | None:
     """A world's own task, or the machine of another environment's outermost machine wrapper."""
-    if is_world(env_id := full_id(env)):
+    if is_ours(env_id := full_id(env)):
         world, task = world_of(env_id, **env_args)
         return task or next(iter(world.tasks().values()), None)
     with closing(make(env_id, env_args)) as made:

@@ -1,35 +1,64 @@
 """What the single, vector and team forms of a world have in common."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
+from operator import index
 from typing import Any
+
+import gymnasium as gym
 
 from cgc_envs.errors import InputError, check_choice
 from cgc_envs.guidance.inference.problem import Problem
-from cgc_envs.render.display import FRAMES_PER_SECOND, RENDER_MODES, Display
+from cgc_envs.render.display import FRAMES_PER_SECOND, RENDER_MODES, Display, GridDisplay
 from cgc_envs.tabular.tables import Tables
 from cgc_envs.tabular.world import World
 
 METADATA = {"render_modes": list(RENDER_MODES), "render_fps": FRAMES_PER_SECOND}
 
 
-class WorldBase:
+class Drawn:
+    """An environment's displays.
+
+    :param render_mode: `human`, which draws the first copy of the world; `rgb_array`, `ansi` or None.
+    :param n_copies: How many copies of the world it holds.
+    :param make_display: Makes one for a render mode.
+    """
+
+    def __init__(self, render_mode: str | None, n_copies: int, make_display: Callable[[str], Display]) -> None:
+        self.render_mode = render_mode
+        self.displays: list[Display] = []
+        if render_mode is not None:
+            check_choice("render mode", render_mode, RENDER_MODES)
+            self.displays = [make_display(render_mode) for _ in range(1 if render_mode == "human" else n_copies)]
+        self.boards = [display.board for display in self.displays]
+
+    def render(self) -> Any:
+        frames = tuple(display.render() for display in self.displays)
+        if not frames:
+            return None
+        return frames if isinstance(self, gym.vector.VectorEnv) else frames[0]
+
+    def close(self, **kwargs: Any) -> None:
+        for display in self.displays:
+            display.close()
+        self.closed = True
+
+
+class WorldBase(Drawn):
     """A world, its tables and its displays.
 
     :param world: The rules. Its class documents the actions, observations, rewards and arguments.
     :param tables: The rules, compiled.
     :param render_mode: `human`, `rgb_array`, `ansi` or None.
-    :param n_displays: How many copies of the world are drawn.
+    :param n_copies: How many copies of the world it holds.
     """
 
-    def __init__(self, world: World[Any], tables: Tables, render_mode: str | None, n_displays: int = 1) -> None:
-        self.world, self.tables, self.render_mode = world, tables, render_mode
+    displays: list[GridDisplay]  # type: ignore[assignment]
+
+    def __init__(self, world: World[Any], tables: Tables, render_mode: str | None, n_copies: int = 1) -> None:
+        super().__init__(render_mode, n_copies, lambda mode: GridDisplay(world, tables.propositions, mode))
+        self.world, self.tables = world, tables
         self.propositions, self.hides_state = tables.propositions, world.hides_state
-        self.displays: list[Display] = []
-        if render_mode is not None:
-            check_choice("render mode", render_mode, RENDER_MODES)
-            self.displays = [Display(world, tables.propositions, render_mode) for _ in range(n_displays)]
-        self.boards = [display.board for display in self.displays]
 
     @cached_property
     def problem(self) -> Problem | None:
@@ -41,12 +70,15 @@ class WorldBase:
         shared = self.world.choose(options) if options else None
         return None if shared is None else self.tables.starts[shared]
 
-    def render(self) -> Any:
-        return self.displays[0].render() if self.displays else None
 
-    def close(self) -> None:
-        for display in self.displays:
-            display.close()
+def checked_action(action: Any, n_actions: int) -> int:
+    """The action as a plain number."""
+    try:
+        if 0 <= (number := index(action)) < n_actions:
+            return number
+    except TypeError:
+        pass
+    raise bad_action(action, n_actions)
 
 
 def bad_action(action: object, n_actions: int) -> InputError:

@@ -27,6 +27,18 @@ def draw_start(start_states: Array, start_cumulative: Array, uniform: float) -> 
     return int(start_states[choice])
 
 
+@inlined
+def find_fault(elapsed: Array, autoreset: bool, actions: Array, n_actions: int) -> int:
+    """Why a batch cannot take this step, or 0."""
+    for steps in elapsed:
+        if steps == OVER and not autoreset:
+            return NEEDS_RESET
+    for action in actions:
+        if not 0 <= action < n_actions:
+            return BAD_ACTION
+    return 0
+
+
 @compiled
 def reset_batch(
     start_states: Array, start_cumulative: Array, states: Array, elapsed: Array, counters: Array, mask: Array
@@ -66,11 +78,9 @@ def step_batch(
     `out_numbers` has rows for the observation, the labels and the outcome, and `out_flags` for terminated, truncated,
     success and stepped. They are passed together since each argument adds to the cost of a call.
     """
-    for row in range(len(states)):
-        if elapsed[row] == OVER and not autoreset:
-            return NEEDS_RESET
-        if not 0 <= actions[row] < n_actions:
-            return BAD_ACTION
+    fault = find_fault(elapsed, autoreset, actions, n_actions)
+    if fault:
+        return fault
     seen, out_labels, outcomes = out_numbers[0], out_numbers[1], out_numbers[2]
     terminated, truncated, success, stepped = out_flags[0], out_flags[1], out_flags[2], out_flags[3]
     for row in range(len(states)):

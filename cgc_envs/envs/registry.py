@@ -1,7 +1,7 @@
 """The worlds' IDs, and looking up what an ID stands for."""
 
 import inspect
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import gymnasium as gym
 
@@ -15,12 +15,32 @@ ENTRY_POINT = "cgc_envs.envs.entry_points:make_env"
 OWN_TASK = "default"
 
 
+class TeamSpec(NamedTuple):
+    world: Any
+    """A `TeamWorld`'s class, or "module:Class"."""
+    max_episode_steps: int
+
+
+TEAM_WORLDS: dict[str, TeamSpec] = {}
+"""By ID. They are in PettingZoo's registry only once `cgc_envs.teams` is imported, since that is slow to load."""
+
+
 def register_world(id: str, world: "type[World[Any]] | str", max_episode_steps: int) -> None:
-    """Give a world an ID for `gym.make` and `gym.make_vec`. `world` is its class, or "module:Class"."""
+    """Give a world an ID for `gym.make` and `gym.make_vec`.
+
+    :param id: Such as "mine/Maze-v0".
+    :param world: Its class, or "module:Class".
+    :param max_episode_steps: The step limit.
+    """
+    register(id, world, max_episode_steps, "cgc_envs.envs.entry_points")
+
+
+def register(id: str, world: Any, max_episode_steps: int, module: str) -> None:
+    """The same for any kind of world. `module` has the entry points that make its environments."""
     gym.register(
         id,
-        entry_point=ENTRY_POINT,
-        vector_entry_point="cgc_envs.envs.entry_points:make_vector_env",
+        entry_point=f"{module}:make_env",
+        vector_entry_point=f"{module}:make_vector_env",
         max_episode_steps=max_episode_steps,
         kwargs={"world": world},
         # The environment makes both checks itself, at a fraction of these wrappers' cost.
@@ -30,12 +50,24 @@ def register_world(id: str, world: "type[World[Any]] | str", max_episode_steps: 
 
 
 def world_ids() -> list[str]:
+    """Those of every `World`: the finite ones, for a lone agent."""
     return [id for id, spec in gym.registry.items() if spec.entry_point == ENTRY_POINT]
+
+
+def suite_ids() -> list[str]:
+    """Those of every kind of world."""
+    ours = (id for id, spec in gym.registry.items() if str(spec.entry_point).startswith("cgc_envs.envs."))
+    return [*ours, *TEAM_WORLDS]
+
+
+def registered_arguments(id: str) -> dict[str, Any]:
+    """What a full ID was registered with. The class is under "world"."""
+    return {"world": TEAM_WORLDS[id].world} if id in TEAM_WORLDS else gym.spec(id).kwargs
 
 
 def full_id(id: str) -> str:
     """The registered ID, given with or without its namespace."""
-    ids = world_ids()
+    ids = suite_ids()
     spellings = {known: known for known in ids} | {known.rpartition("/")[2]: known for known in ids}
     name = str(id).removeprefix("cgc_envs:")
     if name not in spellings:
@@ -45,9 +77,7 @@ def full_id(id: str) -> str:
     return spellings[name]
 
 
-def build_world(
-    world: "type[World[Any]] | str", task: Any = OWN_TASK, **arguments: Any
-) -> "tuple[World[Any], RewardMachine | None]":
+def build_world(world: Any, task: Any = OWN_TASK, **arguments: Any) -> "tuple[Any, RewardMachine | None]":
     """The world, and the machine that pays in its place, if any."""
     from cgc_envs.machines.given_task import as_machine
 
@@ -56,7 +86,7 @@ def build_world(
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
         for name in arguments:
             check_choice("argument", name, [*parameters, "task"])
-    built: World[Any] = create(**arguments)
+    built = create(**arguments)
     if task is None:
         return built, None
     if task == OWN_TASK:
@@ -64,12 +94,12 @@ def build_world(
     return built, as_machine(task, built.tasks())
 
 
-def world_of(id: str, /, **arguments: Any) -> "tuple[World[Any], RewardMachine | None]":
+def world_of(id: str, /, **arguments: Any) -> "tuple[Any, RewardMachine | None]":
     """`build_world` for an ID and the arguments that `gym.make` would get."""
     if "max_episode_steps" in arguments:
         check_count("max_episode_steps", arguments.pop("max_episode_steps"))
     # Only the registry names the class, so that no stored argument can have a module imported.
-    registered = gym.spec(full_id(id)).kwargs
+    registered = registered_arguments(full_id(id))
     if "world" in arguments:
         raise InputError("unknown argument 'world'")
     return build_world(**{**registered, **arguments})
@@ -83,7 +113,11 @@ def make(id: str, /, **arguments: Any) -> gym.Env[Any, Any]:
 
 
 def task_machine(id: str, **arguments: Any) -> "RewardMachine":
-    """A world's own task. It takes the arguments that `gym.make` does, such as `task="patrol"`."""
+    """A world's own task.
+
+    :param id: The world's ID.
+    :param arguments: As for `gym.make`, such as `task="patrol"`.
+    """
     world, machine = world_of(id, **arguments)
     machine = machine or next(iter(world.tasks().values()), None)
     if machine is None:

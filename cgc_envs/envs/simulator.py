@@ -2,13 +2,11 @@
 
 from array import array
 from dataclasses import dataclass
-from operator import index
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from cgc_envs.arrays import Array, Memo
-from cgc_envs.envs.base import bad_action
 from cgc_envs.tabular.tables import SUCCESS, Tables
 
 
@@ -55,12 +53,3 @@ class Simulator:
     def draw_start(self, uniform: float, chosen: int | None) -> int:
         """The first state of an episode. The number is used up even if the state is chosen."""
         return self._start_states[self._start_cumulative.searchsorted(uniform, "right")] if chosen is None else chosen
-
-    def check_action(self, action: Any) -> int:
-        """The action as a plain number."""
-        try:
-            if 0 <= (number := index(action)) < self.tables.n_actions:
-                return number
-        except TypeError:
-            pass
-        raise bad_action(action, self.tables.n_actions)

@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 
 from cgc_envs.arrays import Array
-from cgc_envs.envs.base import METADATA, WorldBase
+from cgc_envs.envs.base import METADATA, WorldBase, checked_action
 from cgc_envs.envs.simulator import Simulator
 from cgc_envs.envs.streams import Stream, first_counter
 from cgc_envs.tabular.tables import compile_world, draw_outcome
@@ -57,7 +57,7 @@ class WorldEnv(WorldBase, gym.Env[Array, Any]):
     def advance(self, action: Any) -> int:
         """Take a step, and give the number of its outcome in `simulator.steps`."""
         if type(action) is not int or not 0 <= action < self._n_actions:
-            action = self.simulator.check_action(action)
+            action = checked_action(action, self._n_actions)
         if self._over:
             raise gym.error.ResetNeeded("no episode is under way: call reset() before step()")
         ready = self.stream.ready

@@ -21,7 +21,15 @@ class _WholeStep:
     info: Info
 
 
-class WorldTask(RewardMachineTask):
+class OwnTask(RewardMachineTask):
+    """The task that an ID's entry point adds. The ID's arguments say how to remake it, and a spec must stay JSON."""
+
+    @property
+    def spec(self) -> Any:  # type: ignore[override]
+        return self.unwrapped.spec
+
+
+class WorldTask(OwnTask):
     """`RewardMachineTask` directly on a world, whose steps are few enough to remember whole."""
 
     env: WorldEnv
@@ -29,11 +37,7 @@ class WorldTask(RewardMachineTask):
     def __init__(self, env: WorldEnv, machine: RewardMachine) -> None:
         super().__init__(env, machine)
         self._whole_steps = Memo(self._whole_step)
-        self._remembers = not self._boards and not self._reader.calls_functions
-
-    @property
-    def spec(self) -> Any:  # type: ignore[override]
-        return self.env.spec  # the ID's arguments say how to remake this, and the spec must stay JSON
+        self._remembers = self.env is env and not self._boards and not self._reader.calls_functions
 
     def _whole_step(self, key: tuple[int, int, int]) -> _WholeStep:
         state, previous_labels, outcome = key

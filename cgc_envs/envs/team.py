@@ -1,5 +1,6 @@
 """A world as a PettingZoo parallel environment."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -8,20 +9,51 @@ from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
 from cgc_envs.arrays import Array
-from cgc_envs.envs.base import METADATA, WorldBase
+from cgc_envs.envs.base import METADATA, WorldBase, checked_action
 from cgc_envs.envs.simulator import Simulator
 from cgc_envs.envs.streams import Stream, first_counter
 from cgc_envs.errors import InputError, check_count
 from cgc_envs.tabular.tables import compile_world, draw_outcome
-from cgc_envs.tabular.world import World
+from cgc_envs.tabular.team_world import agent_name
+from cgc_envs.tabular.world import MAX_AGENTS, World
 from cgc_envs.wrappers.encoding import categorical_space
 from cgc_envs.wrappers.info import IS_SUCCESS, LABELS, Info
 
-MAX_AGENTS = 8
 ByAgent = dict[str, Any]
 
 
-class WorldParallelEnv(WorldBase, ParallelEnv[str, Any, Any]):
+class TeamEnv(ParallelEnv[str, Any, Any]):
+    """What our PettingZoo environments share. Their agents have equal spaces, and finish together.
+
+    :param name: The environment's ID.
+    :param n_agents: The size of the team.
+    :param observation_sizes: How many values each entry of an observation can take.
+    :param n_actions: How many actions an agent has.
+    """
+
+    def __init__(self, name: str, n_agents: int, observation_sizes: Sequence[int], n_actions: int) -> None:
+        self.metadata, self._n_actions = {**METADATA, "name": name, "is_parallelizable": True}, n_actions
+        self.possible_agents, self.agents = list(map(agent_name, range(n_agents))), []
+        self.observation_spaces = {agent: categorical_space(observation_sizes) for agent in self.possible_agents}
+        self.action_spaces = {agent: spaces.Discrete(n_actions) for agent in self.possible_agents}
+
+    def observation_space(self, agent: str) -> spaces.Space[Any]:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> spaces.Space[Any]:
+        return self.action_spaces[agent]
+
+    def _chosen(self, actions: ByAgent) -> list[int]:
+        """Each agent's action, checked."""
+        if not self.agents:
+            raise gym.error.ResetNeeded("no episode is under way: call reset() before step()")
+        try:
+            return [checked_action(actions[agent], self._n_actions) for agent in self.agents]
+        except KeyError as error:
+            raise InputError(f"no action was given for {error.args[0]}") from None
+
+
+class WorldParallelEnv(WorldBase, TeamEnv):
     """Agents share one world, and move one after another under a lone agent's rules.
 
     All get the reward and finish together. Each agent's `info["labels"]` are those of its own move.
@@ -39,11 +71,8 @@ class WorldParallelEnv(WorldBase, ParallelEnv[str, Any, Any]):
     ) -> None:
         self.max_cycles = check_count("max_episode_steps", max_episode_steps)
         n_agents = check_count("n_agents", n_agents, high=MAX_AGENTS)
-        super().__init__(world, compile_world(world), render_mode)
-        self.metadata = {**METADATA, "name": name, "is_parallelizable": True}
-        self.possible_agents, self.agents = [f"agent_{number}" for number in range(n_agents)], []
-        self.observation_spaces = {agent: categorical_space(world.observation_sizes) for agent in self.possible_agents}
-        self.action_spaces = {agent: spaces.Discrete(world.n_actions) for agent in self.possible_agents}
+        WorldBase.__init__(self, world, compile_world(world), render_mode)
+        TeamEnv.__init__(self, name, n_agents, world.observation_sizes, world.n_actions)
         self.state_space = spaces.MultiDiscrete([*world.grid.shape] * n_agents + [len(self.tables.shared)])
         self.simulator = Simulator(self.tables)
         # An agent's state in the tables is the shared offset plus its cell.
@@ -59,12 +88,6 @@ class WorldParallelEnv(WorldBase, ParallelEnv[str, Any, Any]):
     def np_random(self, generator: np.random.Generator) -> None:
         self._np_random, self.stream = generator, Stream(first_counter(generator))
 
-    def observation_space(self, agent: str) -> spaces.Space[Any]:
-        return self.observation_spaces[agent]
-
-    def action_space(self, agent: str) -> spaces.Space[Any]:
-        return self.action_spaces[agent]
-
     def reset(self, seed: int | None = None, options: Info | None = None) -> tuple[ByAgent, ByAgent]:
         if seed is not None:
             self.np_random = np.random.default_rng(check_count("seed", seed, low=0))
@@ -78,13 +101,8 @@ class WorldParallelEnv(WorldBase, ParallelEnv[str, Any, Any]):
         return {agent: obs.copy() for agent in self.agents}, {agent: {LABELS: labels} for agent in self.agents}
 
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
+        chosen = self._chosen(actions)
         agents, simulator, cells, offset = self.agents, self.simulator, self._cells, self._offset
-        if not agents:
-            raise gym.error.ResetNeeded("no episode is under way: call reset() before step()")
-        try:
-            chosen = [simulator.check_action(actions[agent]) for agent in agents]
-        except KeyError as error:
-            raise InputError(f"no action was given for {error.args[0]}") from None
         tables, first, cumulative = self.tables, simulator.first, simulator.cumulative
         total, ended, success, labels = 0.0, False, False, []
         for number, action in enumerate(chosen):

@@ -13,7 +13,7 @@ from cgc_envs.errors import InputError
 from cgc_envs.guidance.follower import FAILED, FINISHED, UNDER_WAY, Aim, Caption, Follower, MachineFollower, Situation
 from cgc_envs.guidance.footprint import Footprint
 from cgc_envs.guidance.positions import NOWHERE, Positions
-from cgc_envs.machines.analysis import counter_bound, state_values
+from cgc_envs.machines.analysis import counter_bound, edges_left, state_values
 from cgc_envs.machines.machine import RewardMachine, State
 from cgc_envs.machines.propositions import Propositions
 
@@ -41,7 +41,9 @@ class Guide(ABC):
     @property
     def distances(self) -> Array:
         """(fields, cells): steps to a subgoal; NaN where the data does not say."""
-        raise InputError("this shaping needs subgoals, so it needs a guide from data; use potential shaping")
+        raise InputError(
+            "this shaping needs subgoals, so it needs a guide from data; use progress or potential shaping"
+        )
 
     @property
     def footprint(self) -> Footprint:
@@ -125,3 +127,12 @@ class MachineGuide(Guide):
     def potentials(self, states: Sequence[State], gamma: float) -> Array:
         bound = counter_bound(self.task)
         return np.array([[self._values.get(self.task.clip(state, bound), 0.0)] for state in states])
+
+    @cached_property
+    def _edges_left(self) -> dict[State, int]:
+        return edges_left(self.task)
+
+    def aim_of(self, state: State, propositions: Propositions) -> Aim:
+        """Its `field` is the fewest edges to acceptance. A state with no way there has as good as failed."""
+        edges = self._edges_left.get(self.task.clip(state, counter_bound(self.task)))
+        return Aim(edges or 0, 0, 0, False, FAILED if edges is None else self.outcome_of(state, self.task))

@@ -126,7 +126,7 @@ def as_rows(batch: Any, size: int) -> Array:
 
 def observation_space_of(env: Any) -> spaces.Space[Any]:
     """One agent's space, in a single, vector or parallel environment."""
-    if hasattr(env, "possible_agents"):
+    if callable(env.observation_space):
         return env.observation_space(env.possible_agents[0])  # type: ignore[no-any-return]
     return getattr(env, "single_observation_space", env.observation_space)  # type: ignore[no-any-return]
 

@@ -12,11 +12,14 @@ from cgc_envs.guidance.footprint import FitWatch
 from cgc_envs.guidance.team import TeamFollower, TeamState
 
 MODES = ("progress", "potential", "paper")
+TEAM_MODES = ("progress", "potential")
 NAVIGATION_BONUS = 0.3
 STEP_COST = 0.3
 """At a third of this, an untuned network blurs the best action with the next. At three times, SB3's DQN often fails."""
 FAILURE_COST = 4.5
 """More than idling for ever costs at γ = 0.9, or agents would end their episodes on purpose."""
+EDGE_FAILURE_COST = 2.0
+"""Where there is only a machine to go by, and each edge gained pays 1."""
 
 
 def choose_mode(mode: str | None, gamma: float | None) -> str:
@@ -62,6 +65,9 @@ class Shaping:
         self._fit = FitWatch(self.guide.footprint, follower.propositions)
         if mode == "potential":
             self._potentials, self._valued = np.zeros((0, len(self.guide.positions.cells) + 1)), 0
+        elif mode == "progress" and not self.guide.has_subgoals:
+            if not self.guide.machine.accepting:
+                raise InputError("progress shaping needs a guide from data, or a machine with an accepting state")
         else:
             self._distances, self._stride = self.guide.distances, self.guide.steps_per_cell
         if mode == "progress" and self.guide.is_too_sparse:
@@ -106,11 +112,14 @@ class Shaping:
         self, aim: Aim, next_aim: Aim, arrived: Any, cell: Any, next_cell: Any, terminated: Any, paid: Any
     ) -> Any:
         """A step that gains all it could is free, and any other costs. So no loop can pay."""
+        finished = (next_aim.outcome == FINISHED) | np.logical_and(terminated, paid)
+        failed = ((next_aim.outcome == FAILED) | terminated) & ~np.asarray(finished)
+        if not self.guide.has_subgoals:  # nothing tells a good step from a bad one, so only edges count
+            added = np.where(failed, -EDGE_FAILURE_COST, aim.field - next_aim.field)
+            return np.where(aim.outcome == UNDER_WAY, added, 0.0)
         ahead = np.where(aim.goal == next_aim.goal, next_aim.field, aim.field)
         gained = self._distances[aim.field, cell] - self._distances[ahead, next_cell]
         gained = np.where(np.isnan(gained), 0.0, np.minimum(np.maximum(gained, -1.0), 1.0) * self._stride)
-        finished = (next_aim.outcome == FINISHED) | np.logical_and(terminated, paid)
-        failed = ((next_aim.outcome == FAILED) | terminated) & ~np.asarray(finished)
         added = np.where(failed, -FAILURE_COST, STEP_COST * (np.where(arrived | finished, 1.0, gained) - 1))
         return np.where(aim.outcome == UNDER_WAY, added, 0.0)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError, at_line
 from cgc_envs.machines.definition import Edge
 from cgc_envs.machines.formulas import Constraints, all_of, negate, to_text, witness
@@ -52,11 +53,33 @@ def counter_bound(machine: RewardMachine) -> int:
     return max(1, min(int(room) // 2, 64 + max(map(abs, machine.definition.counters.values()), default=0)))
 
 
+def edges_left(machine: RewardMachine) -> dict[State, int]:
+    """The fewest edges to acceptance, from each state that has a way there. Counters are as in `state_values`."""
+    states, sources, targets, _ = _graph(machine)
+    left = np.array([0 if machine.split(state)[0] in machine.accepting else np.inf for state in states])
+    for _ in states:
+        before = left.copy()
+        np.minimum.at(left, sources, left[targets] + 1)
+        if np.array_equal(before, left):
+            break
+    return {state: int(edges) for state, edges in zip(states, left) if edges < np.inf}
+
+
 def state_values(machine: RewardMachine, discount: float) -> dict[State, float]:
     """The best discounted reward from each state, if any label set could be had at will.
 
     Counters are held within `counter_bound`, and a reward function counts as 0.
     """
+    states, sources, targets, rewards = _graph(machine)
+    open_states, first = np.unique(sources, return_index=True)
+    values = np.zeros(len(states))
+    for _ in range(int(np.log(1e-9) / np.log(discount))):
+        values[open_states] = np.maximum.reduceat(rewards + discount * values[targets], first)
+    return dict(zip(states, values.tolist()))
+
+
+def _graph(machine: RewardMachine) -> tuple[list[State], Array, Array, Array]:
+    """The states that can be reached; and the source, target and reward of each move between them."""
     bound = counter_bound(machine)
     states = [machine.clip(machine.initial, bound)]
     numbers = {states[0]: 0}
@@ -81,8 +104,4 @@ def state_values(machine: RewardMachine, discount: float) -> dict[State, float]:
             rewards.append(0.0 if callable(edge.reward) else edge.reward)
         if len(states) > MAX_VALUED_STATES:
             raise InputError(f"the machine has over {MAX_VALUED_STATES:,} states with its counters: too many")
-    open_states, first = np.unique(sources, return_index=True)
-    values, paid, reached = np.zeros(len(states)), np.array(rewards), np.array(targets)
-    for _ in range(int(np.log(1e-9) / np.log(discount))):
-        values[open_states] = np.maximum.reduceat(paid + discount * values[reached], first)
-    return dict(zip(states, values.tolist()))
+    return states, np.array(sources), np.array(targets), np.array(rewards)

@@ -1,7 +1,8 @@
 """Learning a machine from traces: LRM (Toro Icarte et al., 2019).
 
-N(u, l) holds the label sets seen right after l in machine state u. A good memory makes these sets small, so
-the search minimises the sum of log |N(u, l)| over all trace positions.
+N(u, l) holds the outcomes seen right after the label set l in machine state u. A good memory makes these sets small,
+so the search minimises the sum of log |N(u, l)| over all trace positions. The paper's outcome is the next label set.
+Ours is that and its reward, so that a cue which predicts only the reward is remembered too.
 """
 
 import itertools
@@ -44,7 +45,7 @@ def traces_of(*batches: Any) -> Traces:
 
 
 def learn_machine(data: Any, max_states: int = 10, seed: int = 0, effort: float = 1.0) -> Learned:
-    """Learn a machine that predicts the labels well. Gives the machine, its score (lower is better) and its table.
+    """Learn a machine that predicts labels and rewards. Gives it, its score (lower is better) and its table.
 
     :param data: `Episodes`.
     :param max_states: the most states that it may have, the paper's u_max; at most 64.

@@ -33,7 +33,7 @@ def score(tree: Tree, delta: Array, states: Array, uses: Array) -> float:
         entry = np.uint32(state + label)
         first_seen[entry] |= first_word[node]
         counts[entry] += weights[node]
-    for word in range(1, len(followers)):  # only past 64 label sets
+    for word in range(1, len(followers)):  # only past 64 outcomes
         for node in range(1, len(parents)):
             seen[word, states[node] + labels[node]] |= followers[word, node]
     total = 0.0

@@ -27,6 +27,8 @@ class Projection(NamedTuple):
     moves: Moves
     finished: frozenset[str]
     """The agent's states in which the team may be done."""
+    steps_left: dict[str, int]
+    """From each state, the fewest events to a finished one; or the number of states, if there is no way."""
 
 
 class Counterexample(NamedTuple):
@@ -63,6 +65,19 @@ def split_machine(machine: RewardMachine, events: Mapping[str, Iterable[str]]) -
     moves, traces = _explore(machine)
     projections = {agent: _project(machine, moves, set(names)) for agent, names in seen_by.items()}
     return Split(projections, _first_disagreement(machine, moves, traces, projections))
+
+
+def sound_projections(machine: RewardMachine, events: Mapping[str, Iterable[str]]) -> dict[str, Projection]:
+    """The projections of `split_machine`, or an error that gives its counter-example."""
+    projections, example = split_machine(machine, events)
+    if example is not None:
+        raise InputError(f"the split is not sound: on `{' '.join(example.trace)}`, {example.cause}")
+    return projections
+
+
+def event_moves(machine: RewardMachine) -> Moves:
+    """The moves of the states that can be reached, from the initial one on."""
+    return _explore(machine)[0]
 
 
 def _explore(machine: RewardMachine) -> tuple[Moves, dict[str, tuple[str, ...]]]:
@@ -127,7 +142,21 @@ def _project(team: RewardMachine, team_moves: Moves, seen: set[str]) -> Projecti
         states=list(moves),
         propositions=[event for event in team.propositions if event in seen],
     )
-    return Projection(RewardMachine(definition), state_of, moves, finished)
+    return Projection(RewardMachine(definition), state_of, moves, finished, _steps_left(moves, finished))
+
+
+def _steps_left(moves: Moves, finished: frozenset[str]) -> dict[str, int]:
+    sources: dict[str, list[str]] = {state: [] for state in moves}
+    for state, out in moves.items():
+        for target in out.values():
+            sources[target].append(state)
+    steps, queue = dict.fromkeys(finished, 0), list(finished)
+    for state in queue:
+        for source in sources[state]:
+            if source not in steps:
+                steps[source] = steps[state] + 1
+                queue.append(source)
+    return dict.fromkeys(moves, len(moves)) | steps
 
 
 def _first_disagreement(

@@ -1,5 +1,6 @@
 """Label traces, as the prefix tree on which machines are scored."""
 
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -10,6 +11,8 @@ from cgc_envs.errors import InputError
 
 MAX_LABEL_SETS = 512
 MAX_NODES = 2_000_000
+MAX_REWARDS = 8
+"""Where the traces show more different rewards than this, only a reward's sign is predicted."""
 
 
 class Tree(NamedTuple):
@@ -18,13 +21,13 @@ class Tree(NamedTuple):
     parents: Array
     labels: Array
     followers: Array
-    """(words, nodes): a bit for each label set that follows the node."""
+    """(words, nodes): a bit for each outcome, a label set with its reward, that follows the node."""
     weights: Array
     """How often one does."""
 
 
 class Traces:
-    """Sequences of label sets, without consecutive repeats."""
+    """Sequences of label sets. A repeat is left out, unless the reward changes its sign there."""
 
     def __init__(self) -> None:
         self.numbers: Numbering[frozenset[str]] = Numbering()
@@ -40,23 +43,36 @@ class Traces:
             raise InputError(
                 f"the traces have over {MAX_LABEL_SETS} different label sets: leave out labels that do not matter"
             )
-        firsts = np.flatnonzero(np.diff(labels, prepend=-1))
         rewards = np.zeros(len(labels)) if rewards is None else rewards
+        signs = np.sign(rewards)
+        signs[0] = signs[:2][-1] if signs[:2][-1] < 0 else 0  # a reset pays nothing, so a step cost is no news
+        firsts = np.flatnonzero((np.diff(labels, prepend=-1) != 0) | (np.diff(signs, prepend=0) != 0))
         repeats = np.diff(firsts, append=len(labels)) - 1
         self.sequences.append(labels[firsts].tolist())
         self.rewards.append(
             np.column_stack([rewards[firsts], np.add.reduceat(rewards, firsts) - rewards[firsts], repeats])
         )
 
+    def _outcomes(self) -> tuple[list[Array], int]:
+        """For each position, a number for its label set and its reward together; and how many there are."""
+        rewards = np.concatenate([np.zeros(0), *(paid[:, 0] for paid in self.rewards)])
+        levels, level_of = np.unique(rewards.astype(np.float32), return_inverse=True)  # as SB3 holds them
+        if len(levels) > MAX_REWARDS:
+            level_of = np.sign(rewards).astype(np.int64) + 1
+        labels = np.fromiter(itertools.chain.from_iterable(self.sequences), np.int64)
+        distinct, outcomes = np.unique(labels * MAX_REWARDS + level_of, return_inverse=True)
+        return np.split(outcomes, np.cumsum(list(map(len, self.sequences)))[:-1]), len(distinct)
+
     def tree(self) -> Tree:
         """Nodes come level by level, so that neighbours in memory do not wait for each other."""
         children: dict[tuple[int, int], int] = {}
         parents, labels, depths, weights, followers = [0], [0], [0], [0], [0]
-        for sequence in self.sequences:
+        outcomes, n_outcomes = self._outcomes()
+        for sequence, own_outcomes in zip(self.sequences, outcomes):
             node = 0
-            for label in sequence:
+            for label, outcome in zip(sequence, own_outcomes.tolist()):
                 weights[node] += 1
-                followers[node] |= 1 << label
+                followers[node] |= 1 << outcome
                 if (child := children.setdefault((node, label), len(parents))) == len(parents):
                     parents.append(node)
                     labels.append(label)
@@ -67,7 +83,7 @@ class Traces:
             if len(parents) > MAX_NODES:
                 raise InputError(f"the traces have over {MAX_NODES:,} distinct positions: use fewer episodes")
         order = np.argsort(depths, kind="stable")
-        words = [[bits >> shift & (2**64 - 1) for bits in followers] for shift in range(0, len(self.numbers), 64)]
+        words = [[bits >> shift & (2**64 - 1) for bits in followers] for shift in range(0, n_outcomes, 64)]
         return Tree(
             np.argsort(order)[np.array(parents)[order]].astype(np.uint32),
             np.array(labels, np.uint32)[order],

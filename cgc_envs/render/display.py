@@ -1,5 +1,6 @@
 """What an environment holds in order to render. pygame loads only when a picture is first needed."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -7,58 +8,56 @@ import gymnasium as gym
 
 from cgc_envs.arrays import Memo
 from cgc_envs.errors import InputError
-from cgc_envs.guidance.follower import Caption
 from cgc_envs.lookup import find_attribute
 from cgc_envs.machines.propositions import Propositions
 from cgc_envs.render.scene import Scene
 from cgc_envs.render.style import DEFAULT_STYLE, Style
 from cgc_envs.render.text import draw_text
 from cgc_envs.tabular.grid import Cell
-from cgc_envs.tabular.world import Sprite, World
+from cgc_envs.tabular.world import Sprite
 from cgc_envs.wrappers.board import Board
 
 if TYPE_CHECKING:
-    from cgc_envs.render.painter import Painter
     from cgc_envs.render.window import Window
 
 RENDER_MODES = ("human", "rgb_array", "ansi")
 FRAMES_PER_SECOND = 8
 
 
-class Display:
+class Display(ABC):
     """Draws one copy of a world, and beside it what the wrappers have posted on its `board`.
 
-    :param world: The world.
+    :param title: The world's name.
     :param propositions: The names of its labels.
     :param mode: One of `RENDER_MODES`.
     """
 
-    def __init__(self, world: World[Any], propositions: Propositions, mode: str) -> None:
-        self.world, self.propositions, self.mode = world, propositions, mode
+    frames_per_second = FRAMES_PER_SECOND
+
+    def __init__(self, title: str, propositions: Propositions, mode: str) -> None:
+        self.title, self.propositions, self.mode = title, propositions, mode
         self.reveals = True
         """Whether things in rooms out of view are drawn dimly, or not at all."""
         self.board = Board(self._show_when_complete)
         self._posts_awaited = 0
         self._scene: Scene | None = None
-        self._sprites = Memo(self._list_sprites)
         self._style = DEFAULT_STYLE
-        self._painter: Painter | None = None
+        self._painter: Any = None
         self._window: Window | None = None
+
+    @abstractmethod
+    def _text(self, scene: Scene) -> str: ...
+
+    @abstractmethod
+    def _new_painter(self, scene: Scene) -> Any:
+        """Something whose `paint(scene)` gives a frame. This is where pygame loads."""
 
     def restyle(self, style: Style) -> None:
         self._style, self._painter = style, None
 
-    def _list_sprites(self, key: tuple[Hashable, frozenset[str] | None]) -> tuple[Sprite, ...]:
-        shared, rooms = key
-        sprites = self.world.sprites(shared)
-        return tuple(s for s in sprites if rooms is None or not s.hidden or self.world.grid.rooms[s.cell] in rooms)
-
-    def update(self, cells: Sequence[Cell], shared: Hashable, labels: Sequence[int], fresh: bool) -> None:
-        """The world has taken a step, or if `fresh` has been reset. `cells` and `labels` are by agent."""
-        rooms = frozenset(map(self.world.grid.rooms.__getitem__, cells))
-        sprites = self._sprites[shared, None if self.reveals else rooms]
-        step = 0 if fresh or self._scene is None else self._scene.step + 1
-        self._scene = Scene(tuple(cells), sprites, rooms, (), Caption(), step)
+    def _enter(self, scene: Scene, labels: Sequence[int], fresh: bool) -> None:
+        """The world has taken a step, or if `fresh` has been reset. `labels` are by agent."""
+        self._scene = scene._replace(step=0 if fresh or self._scene is None else self._scene.step + 1)
         # The wrappers have yet to see this step. A window waits for as many posts as the step before had.
         self._posts_awaited = 1 if fresh else self.board.n_posts
         self.board.clear(new_episode=fresh)
@@ -79,18 +78,16 @@ class Display:
         """Text, a frame, or None after showing the frame in a window, which keeps to its rate if it may `wait`."""
         scene = self.scene
         if self.mode == "ansi":
-            return draw_text(self.world.grid, scene)
+            return self._text(scene)
         if self._painter is None:
-            from cgc_envs.render.painter import Painter
-
-            self._painter = Painter(self.world.grid, type(self.world).__name__, len(scene.agents), self._style)
+            self._painter = self._new_painter(scene)
         frame = self._painter.paint(scene)
         if self.mode == "rgb_array":
             return frame
         if self._window is None:
             from cgc_envs.render.window import Window
 
-            self._window = Window(type(self.world).__name__, FRAMES_PER_SECOND)
+            self._window = Window(self.title, self.frames_per_second)
         self._window.show(frame, wait)
         return None
 
@@ -103,6 +100,32 @@ class Display:
         return self.__dict__ | {"_painter": None, "_window": None}  # pygame's objects do not pickle
 
 
+class GridDisplay(Display):
+    """A `Display` for a world that has a `grid` and `sprites`."""
+
+    def __init__(self, world: Any, propositions: Propositions, mode: str) -> None:
+        super().__init__(type(world).__name__, propositions, mode)
+        self.world, self._sprites = world, Memo(self._list_sprites)
+
+    def _list_sprites(self, key: tuple[Hashable, frozenset[str] | None]) -> tuple[Sprite, ...]:
+        shared, rooms = key
+        sprites = self.world.sprites(shared)
+        return tuple(s for s in sprites if rooms is None or not s.hidden or self.world.grid.rooms[s.cell] in rooms)
+
+    def update(self, cells: Sequence[Cell], shared: Hashable, labels: Sequence[int], fresh: bool) -> None:
+        """The world has taken a step, or if `fresh` has been reset. `cells` and `labels` are by agent."""
+        rooms = frozenset(map(self.world.grid.rooms.__getitem__, cells))
+        self._enter(Scene(tuple(cells), self._sprites[shared, None if self.reveals else rooms], rooms), labels, fresh)
+
+    def _text(self, scene: Scene) -> str:
+        return draw_text(self.world.grid, scene)
+
+    def _new_painter(self, scene: Scene) -> Any:
+        from cgc_envs.render.painter import Painter
+
+        return Painter(self.world.grid, self.title, len(scene.agents), self._style)
+
+
 def set_style(env: Any, theme: str = "dark", scale: float = 1, panel: bool = True) -> None:
     """Choose how a world's frames look from now on.
 
@@ -113,7 +136,7 @@ def set_style(env: Any, theme: str = "dark", scale: float = 1, panel: bool = Tru
     """
     style, displays = Style(theme, scale, panel), displays_of(env)
     if not displays:
-        raise InputError("only a `World` that was made with a render_mode, in this process, takes a style")
+        raise InputError("only one of our worlds that was made with a render_mode, in this process, takes a style")
     for display in displays:
         display.restyle(style)
 

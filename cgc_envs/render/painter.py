@@ -37,7 +37,7 @@ class Painter:
         panel_width = 0
         if style.panel:
             height, panel_width = max(height, self._panel.height(n_agents)), self._panel.width
-        self.height, self.width = _whole_blocks(height), _whole_blocks(width + panel_width)
+        self.height, self.width = whole_blocks(height), whole_blocks(width + panel_width)
         self.board_width = self.width - panel_width
         self.top, self.left = (self.height - rows * self.tile) // 2, (self.board_width - columns * self.tile) // 2
         self._tiles = Memo(self._draw_tile)
@@ -103,7 +103,7 @@ class Painter:
         return np.asarray(pixels(tile) * (1 - DIMMING) + np.array(theme.background) * DIMMING, np.uint8)
 
 
-def _whole_blocks(length: int) -> int:
+def whole_blocks(length: int) -> int:
     """The next multiple of 16, which video encoders need."""
     return -(-length // 16) * 16
 

@@ -10,7 +10,7 @@ from cgc_envs.tabular.world import Sprite
 class Scene(NamedTuple):
     agents: tuple[Cell, ...]
     sprites: tuple[Sprite, ...]
-    rooms_in_view: frozenset[str]
-    labels: tuple[str, ...]
-    caption: Caption
-    step: int
+    rooms_in_view: frozenset[str] = frozenset()
+    labels: tuple[str, ...] = ()
+    caption: Caption = Caption()
+    step: int = 0

@@ -5,8 +5,10 @@ from collections.abc import Callable
 
 from cgc_envs.files import PathLike
 from cgc_envs.render.canvas import load_image, pygame, write
-from cgc_envs.render.palette import AGENTS, INK, NUMBERED, WHITE, Colour, blend
+from cgc_envs.render.palette import AGENTS, BALLS, INK, NUMBERED, WHITE, Colour, blend
 
+BODY_SHARE = 0.8
+"""How much of its square an agent or a ball fills."""
 WOOD, LEAF, RED = (140, 96, 60), (46, 140, 70), (214, 40, 48)
 PINE, STEEL = (222, 178, 116), (215, 220, 228)
 MATERIALS = {"a": WOOD, "d": LEAF, "f": (90, 100, 120), "g": (200, 140, 0), "h": (226, 50, 150)}
@@ -47,7 +49,7 @@ def _tint(text: str) -> Colour:
 
 
 def _agent(pen: Pen, text: str) -> None:
-    pen.disc(AGENTS[int(text)], 50, 50, 36, 4)
+    pen.disc(AGENTS[int(text) % len(AGENTS)], 50, 50, 36, 4)
     for x in (37, 63):
         pen.disc(WHITE, x, 44, 10, 0)
         pen.disc(INK, x, 46, 5, 0)
@@ -185,6 +187,23 @@ def _craft(pen: Pen, text: str) -> None:
     pen.text(text, 50, 50, 130, WHITE)
 
 
+def _ball(pen: Pen, text: str) -> None:
+    pen.disc(BALLS.get(text, WHITE), 50, 50, 37)
+    pen.text(text[:1].upper(), 50, 53, 64)
+
+
+def _gate(pen: Pen, text: str) -> None:
+    for x in (10, 42, 74):
+        pen.box(BALLS.get(text, STEEL), x, 6, 16, 88, 3, 2)
+
+
+def _goal(pen: Pen, text: str) -> None:
+    """In the colour of the agent with this number."""
+    pen.shape(AGENTS[int(text) % len(AGENTS)], 32, 12, 86, 33, 32, 54)
+    pen.box(WHITE, 26, 10, 6, 78, 2)
+    pen.text(text, 62, 76, 48)
+
+
 def _letter(pen: Pen, text: str) -> None:
     pen.box({"A": (255, 196, 20), "B": (134, 203, 146)}.get(text, (132, 174, 235)), 14, 14, 72, 72, 14)
     pen.text(text[:2], 50, 53, 76)
@@ -195,7 +214,8 @@ SHAPES: dict[str, Callable[[Pen, str], None]] = {
     "button": _button, "pressed": lambda pen, text: _button(pen, text, (70, 190, 100)), "cookie": _cookie,
     "flag": _flag, "plant": _plant, "coffee": _coffee, "mail": _mail, "office": _office, "airport": _airport,
     "traveller": _traveller, "pallet": _pallet, "sign": _sign, "crate": _crate, "barrel": _barrel, "tyre": _tyre,
-    "craft": _craft,
+    "craft": _craft, "ball": _ball, "gate": _gate, "goal": _goal,
+    "switch": lambda pen, text: _button(pen, text, BALLS.get(text, RED)),
 }  # fmt: skip
 
 

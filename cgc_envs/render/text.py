@@ -6,7 +6,7 @@ from cgc_envs.tabular.grid import Grid
 GLYPHS = {
     "apple": "a", "button": "P", "pressed": "p", "door": "D", "open door": "/", "lock": "L", "cookie": "o",
     "flag": "G", "plant": "*", "coffee": "C", "mail": "M", "office": "O", "airport": "+", "traveller": "T",
-    "pallet": "_", "sign": ".",
+    "pallet": "_", "sign": ".", "gate": "|", "goal": "G", "switch": "P",
 }  # fmt: skip
 
 
@@ -15,7 +15,7 @@ def draw_text(grid: Grid, scene: Scene) -> str:
     for sprite in scene.sprites:
         glyphs[sprite.cell] = GLYPHS.get(sprite.kind) or (sprite.text or sprite.kind)[0]
     for number, cell in enumerate(scene.agents):
-        glyphs[cell] = "@" if len(scene.agents) == 1 else "@&%$=~^?"[number]
+        glyphs[cell] = "@" if len(scene.agents) == 1 else "@&%$=~^?!;"[number % 10]
     lines = []
     columns, no_wall = range(grid.shape[1]), " " if grid.thin_walls else ""
     for row in range(grid.shape[0]):

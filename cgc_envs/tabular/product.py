@@ -7,6 +7,7 @@ import numpy as np
 from cgc_envs.arrays import Array, Numbering
 from cgc_envs.errors import InputError
 from cgc_envs.machines.machine import RewardMachine, State
+from cgc_envs.machines.several import turn_labels
 from cgc_envs.machines.table import MachineTable
 from cgc_envs.machines.task import task_step
 from cgc_envs.tabular.tables import FAILURE, SUCCESS, Tables
@@ -35,6 +36,8 @@ def cross_product(tables: Tables, machine: RewardMachine, counter_bound: int) ->
     """
     if machine.reward_functions:
         raise NoProductError("a machine that pays by a function cannot be tabulated")
+    if turn_labels(machine):
+        raise NoProductError("several tasks have no one solution: solve each on its own")
     table = MachineTable(machine, tables.propositions)
     starts = {
         shared: table.start(int(tables.resting_labels[tables.observation_of[state]])) * tables.n_states + state

@@ -9,6 +9,7 @@ from cgc_envs.guidance.inference.problem import Problem
 from cgc_envs.machines.machine import RewardMachine
 from cgc_envs.tabular.grid import Cell, Grid
 
+MAX_AGENTS = 8
 Shared = TypeVar("Shared", bound=Hashable)
 Observation = tuple[int, ...]
 Outcome = tuple[float, Cell, Shared, float, bool]

@@ -28,6 +28,8 @@ class Wrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
                 f"{cls.__name__} wraps single environments: for {env}, "
                 f"subclass {forms.__name__}.{ours.__name__} instead"
             )
+        if not hasattr(forms, cls.__name__):
+            raise InputError(f"{cls.__name__} has no form for {env}")
         return getattr(forms, cls.__name__)(env, *args, **kwargs)
 
     def __init__(self, env: gym.Env[Any, Any], **arguments: Any) -> None:

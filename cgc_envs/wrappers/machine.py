@@ -8,6 +8,7 @@ import numpy as np
 
 from cgc_envs.arrays import Memo
 from cgc_envs.errors import InputError
+from cgc_envs.machines.given_task import Tasks, as_machine
 from cgc_envs.machines.machine import RewardMachine, State
 from cgc_envs.wrappers.base import Step, Wrapper, kept
 from cgc_envs.wrappers.encoding import Encoding
@@ -20,6 +21,7 @@ from cgc_envs.wrappers.info import (
 )
 from cgc_envs.wrappers.machine_reader import MachineReader
 from cgc_envs.wrappers.relabelling import Relabeller
+from cgc_envs.wrappers.turns import taking_turns
 
 
 class RewardMachineObservation(Wrapper):
@@ -83,13 +85,15 @@ class RewardMachineTask(RewardMachineObservation):
     array([0, 1, 3, 0, 0])
 
     :param env: A labelled environment. Its reward is dropped, and its endings are kept.
-    :param machine: The task. If it has an accepting state, it decides `info["is_success"]`.
+    :param machine: The task: a machine, its file or a formula. If it has an accepting state, it decides
+        `info["is_success"]`. Several, in a list or in a dict by name, take turns, an episode each.
     """
 
     machine_pays = True
 
-    def __init__(self, env: gym.Env[Any, Any], machine: RewardMachine) -> None:
-        super().__init__(env, machine)
+    def __init__(self, env: gym.Env[Any, Any], machine: Tasks) -> None:
+        machine = as_machine(machine)
+        super().__init__(taking_turns(env, machine), machine)
         self._ground: Any = None
         self._last_info: Info | None = None
         self._previous_state = self._state

@@ -16,11 +16,14 @@ from torch.optim.optimizer import _global_optimizer_post_hooks, _global_optimize
 
 from cgc_envs.arrays import Array
 from cgc_sb3.agents import descent_kernels as kernels
-from cgc_sb3.agents.networks import CounterExtractor, HeadedQNetwork
+from cgc_sb3.agents.networks import CounterExtractor, HeadedQNetwork, OptionNetwork
+from cgc_sb3.agents.radar import RadarExtractor
 from cgc_sb3.agents.sampling import Batch, tensors
 
-_EXTRACTORS = (CombinedExtractor, CounterExtractor, FlattenExtractor, nn.Flatten, nn.ModuleDict)
-_KNOWN_FORWARD = {kind: kind.forward for kind in (HeadedQNetwork, nn.Sequential, nn.Linear, nn.ReLU, *_EXTRACTORS)}
+_EXTRACTORS = (CombinedExtractor, CounterExtractor, FlattenExtractor, RadarExtractor, nn.Flatten, nn.ModuleDict)
+_KNOWN_FORWARD = {
+    kind: kind.forward for kind in (HeadedQNetwork, OptionNetwork, nn.Sequential, nn.Linear, nn.ReLU, *_EXTRACTORS)
+}
 _CPU = th.device("cpu")
 _ADAM_VARIANTS = ("weight_decay", "amsgrad", "maximize", "capturable", "differentiable")
 

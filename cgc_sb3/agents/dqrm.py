@@ -59,7 +59,7 @@ class AllHeadsBuffer(RelabellingBuffer):
         rows, slots = (possible != NO_STATE).nonzero()
         states = possible[rows, slots]
         replayed = relabeller.replay(states, self.stored_steps(numbers[rows])[1])
-        discounts = gamma * ~self._are_over(numbers[rows], replayed.terminated)
+        discounts = gamma * ~self.are_over(numbers[rows], replayed.terminated)
         heads = Heads(rows, features[states], features[replayed.next_states])
         return make_batch(self, numbers, replayed.rewards, discounts, env, heads)
 
@@ -147,11 +147,15 @@ class DQRM(DoubleDQN):
         if machine.counters:
             raise InputError("DQRM has a head for each machine state, and none for counters: use counterfactual replay")
         relabeller.suffix_within(env.observation_space)
-        if self.policy_kwargs.get("n_heads", len(machine.features)) != len(machine.features):
+        if any(self.policy_kwargs.get(name, heads) != heads for name, heads in self._heads_for(relabeller).items()):
             raise InputError(f"this model has {self.policy_kwargs['n_heads']} heads, which do not fit {machine}")
         if shaping is not None and shaping.gamma not in (None, self.gamma):
             raise InputError(f"the shaping's gamma is {shaping.gamma} and DQRM's is {self.gamma}: give both the same")
         return relabeller
+
+    def _heads_for(self, relabeller: Relabeller) -> dict[str, Any]:
+        """The policy's arguments that follow from the machine."""
+        return {"n_heads": len(relabeller.machine.features)}
 
     def _setup_model(self) -> None:
         self.replay_buffer_class = self.replay_buffer_class or AllHeadsBuffer
@@ -164,7 +168,7 @@ class DQRM(DoubleDQN):
         self.saved_buffer_kwargs = self.replay_buffer_kwargs
         relabeller = None if self.env is None else self._relabeller_for(self.env)
         if relabeller is not None:
-            self.policy_kwargs = {**self.policy_kwargs, "n_heads": len(relabeller.machine.features)}
+            self.policy_kwargs = {**self.policy_kwargs, **self._heads_for(relabeller)}
         super()._setup_model()
         if relabeller is not None:
             self.replay_buffer.follow(relabeller)

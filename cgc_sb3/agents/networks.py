@@ -101,18 +101,36 @@ class HeadedQNetwork(QNetwork):
         """Of the last layer's outputs, those of the head that each observation shows. It takes tensors or arrays."""
         if self.suffix is None:
             return outputs
+        return outputs.reshape(len(outputs), self.n_heads, -1)[np.arange(len(outputs)), self.shown(obs)]
+
+    def shown(self, obs: Any) -> Any:
+        """The machine's feature in each observation."""
+        assert self.suffix is not None
         shown = self.suffix.view(obs)
         if self.suffix.one_hot:  # VecNormalize keeps the largest entry of a one-hot the largest
-            heads = shown.argmax(1)
-        else:
-            heads = shown[:, 0].long() if isinstance(shown, th.Tensor) else shown[:, 0]
-        return outputs.reshape(len(outputs), self.n_heads, -1)[np.arange(len(outputs)), heads]
+            return shown.argmax(1)
+        return shown[:, 0].long() if isinstance(shown, th.Tensor) else shown[:, 0]
 
     def _predict(self, observation: PyTorchObs, deterministic: bool = True) -> th.Tensor:
         return super()._predict(observation, deterministic) + int(self.action_space.start)
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         return {**super()._get_constructor_parameters(), "n_heads": self.n_heads if self.suffix else None}
+
+
+class OptionNetwork(HeadedQNetwork):
+    """Gives values of the shape (observations, options, actions). The machine's feature is no input.
+
+    :param n_options: How many there are. `n_heads` is still the number of the machine's features.
+    """
+
+    def __init__(self, *args: Any, n_options: int, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        outputs = n_options * int(self.action_space.n)
+        self.q_net = th.nn.Sequential(*create_mlp(self.features_dim, outputs, self.net_arch, self.activation_fn))
+
+    def own_head(self, outputs: Any, obs: Any) -> Any:
+        return outputs.reshape(len(outputs), -1, int(self.action_space.n))
 
 
 class HeadedMlpPolicy(DQNPolicy):

@@ -116,7 +116,8 @@ class RelabellingBuffer(ReplayBuffer):
             self.timeouts[self.pos] = done > terminated
         super().add(obs, next_obs, action, reward, done, infos)
 
-    def _are_over(self, numbers: Array, terminated: Array) -> Array:
+    def are_over(self, numbers: Array, terminated: Array) -> Array:
+        """Whether these steps end the return, given whether they terminate as replayed."""
         if self.handle_timeout_termination:
             return terminated
         return np.asarray(terminated | (self.timeouts.take(numbers) > 0))
@@ -180,7 +181,7 @@ class CounterfactualReplayBuffer(RelabellingBuffer):
             self._normalize_obs(obs, env),
             gather(self.actions, numbers),
             self._normalize_obs(next_obs, env),
-            self._are_over(numbers, replayed.terminated).astype(np.float32)[:, None],
+            self.are_over(numbers, replayed.terminated).astype(np.float32)[:, None],
             self._normalize_reward(replayed.rewards.astype(np.float32)[:, None], env),
         )
         samples = DictReplayBufferSamples if isinstance(obs, dict) else ReplayBufferSamples

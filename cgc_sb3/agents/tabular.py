@@ -15,7 +15,7 @@ from cgc_envs.lookup import find_attribute
 from cgc_envs.machines.machine import RewardMachine
 from cgc_envs.wrappers.relabelling import Relabeller
 from cgc_sb3.agents import tabular_kernels as kernels
-from cgc_sb3.agents.q_table import QTable, key_of, limits_of, parts_of
+from cgc_sb3.agents.q_table import Key, QTable, key_of, limits_of, parts_of
 from cgc_sb3.agents.tabular_compiled import CompiledLoop
 from cgc_sb3.agents.tabular_plain import PlainLoop
 
@@ -42,6 +42,8 @@ class QLearning:
     :param seed: For the agent's choices, and for the environment's first reset.
     """
 
+    _file_kind = "Q table"
+
     def __init__(
         self,
         env: gym.Env[Any, Any],
@@ -60,7 +62,8 @@ class QLearning:
             raise InputError(f"counterfactual must be True or False, not {counterfactual!r}")
         self.env, self.counterfactual = env, bool(counterfactual)
         self.learning_rate, self.gamma, self.epsilon = learning_rate, gamma, epsilon
-        self.table, self._first_action = QTable(int(env.action_space.n), initial_value), int(env.action_space.start)
+        self._first_action = int(env.action_space.start)
+        self.table = self._new_table(int(env.action_space.n), initial_value)
         self.num_timesteps, self.episodes = 0, np.zeros((0, kernels.LOG_COLUMNS))
         self._seed = None if seed is None else check_count("seed", seed, 0)
         self._rng = np.random.SeedSequence(seed).generate_state(1, np.uint64)
@@ -69,6 +72,9 @@ class QLearning:
 
     def _settings(self) -> kernels.Settings:
         return kernels.Settings(*(check_fraction(name, getattr(self, name)) for name in kernels.Settings._fields))
+
+    def _new_table(self, n_actions: int, initial_value: float) -> QTable:
+        return QTable(n_actions, initial_value)
 
     def _start_loop(self) -> None:
         relabeller = Relabeller.for_env(self.env) if self.counterfactual else None
@@ -110,22 +116,31 @@ class QLearning:
 
     def predict(
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = True
-    ) -> tuple[Array, None]:
+    ) -> tuple[Array, Any]:
         """The greedy action, and None for a memory, as SB3's `predict` gives them.
 
         :param observation: One, or a batch as a vector environment gives it.
         :param state: Unused, as are `episode_start` and `deterministic`. SB3's `evaluate_policy` passes them.
         """
+        keys, shape = self._keys_of(observation)
+        return np.reshape(list(map(self.table.best_action, keys)), shape)[()] + self._first_action, None
+
+    def _keys_of(self, observation: Any) -> tuple[list[Key], tuple[int, ...]]:
+        """The keys of one observation or of a batch, and the shape of an action for each."""
         parts, shape = parts_of(observation), parts_of(self.env.observation_space)[0].shape
         if np.ndim(parts[0]) <= len(shape):
-            return np.array(self.table.best_action(key_of(observation)))[()] + self._first_action, None
+            return [key_of(observation)], ()
         rows = np.hstack([np.reshape(part, (len(part), -1)) for part in parts]).tolist()
-        return np.array([self.table.best_action(tuple(row)) for row in rows]) + self._first_action, None
+        return list(map(tuple, rows)), (len(rows),)
+
+    def table_arrays(self) -> dict[str, Array]:
+        """A copy of the values, as plain arrays."""
+        return self.table.to_arrays()
 
     def load_table(self, arrays: dict[str, Array]) -> None:
         """Replace the values. A table that does not fit the environment is refused.
 
-        :param arrays: From `table.to_arrays()`.
+        :param arrays: From `table_arrays`.
         """
         self.table.restore(arrays, self.env.observation_space)
         self._start_loop()
@@ -138,7 +153,7 @@ class QLearning:
         settings = self._settings()._asdict() | {"counterfactual": self.counterfactual}
         header = {"settings": settings | {"initial_value": float(self.table.initial)}, "steps": self.num_timesteps}
         header |= {"limits": limits_of(self.env.observation_space).tolist(), "machine": _machine_text(self.env)}
-        write_archive(path, "Q table", VERSION, header, self.table.to_arrays() | {"episodes": self.episodes})
+        write_archive(path, self._file_kind, VERSION, header, self.table_arrays() | {"episodes": self.episodes})
 
     @classmethod
     def load(cls, path: PathLike, env: gym.Env[Any, Any]) -> Self:
@@ -147,7 +162,7 @@ class QLearning:
         :param path: Its file.
         :param env: An environment with the same spaces and machine as the one that it learned in.
         """
-        with open_archive(path, "Q table", VERSION) as (header, arrays):
+        with open_archive(path, cls._file_kind, VERSION) as (header, arrays):
             agent = cls(env, **header["settings"])
             agent.load_table(arrays)
             if "limits" in header and header["limits"] != limits_of(env.observation_space).tolist():

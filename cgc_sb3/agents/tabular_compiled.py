@@ -10,12 +10,13 @@ from cgc_envs.envs.single import WorldEnv
 from cgc_envs.envs.streams import INCREMENT, Stream
 from cgc_envs.envs.task import WorldTask
 from cgc_envs.guidance.follower import MachineFollower
-from cgc_envs.lookup import layers
+from cgc_envs.lookup import find_attribute, layers
 from cgc_envs.machines.definition import Definition
 from cgc_envs.machines.machine import RewardMachine
 from cgc_envs.tabular.tables import SUCCESS, Tables
 from cgc_envs.wrappers import GuidedShaping, RewardMachineObservation, RewardMachineTask
 from cgc_envs.wrappers.relabelling import Relabeller, Replayed, WorldStep
+from cgc_envs.wrappers.turns import TakeTurns
 from cgc_sb3.agents import tabular_kernels as kernels
 from cgc_sb3.agents.q_table import QTable
 
@@ -43,6 +44,8 @@ class CompiledLoop:
         *wrappers, world = [layer for layer in layers(env) if type(layer) is not gym.wrappers.TimeLimit]
         shaping = wrappers.pop(0).shaping if wrappers and type(wrappers[0]) is GuidedShaping else None
         shown = wrappers.pop(0) if wrappers and type(wrappers[0]) in MACHINE_WRAPPERS else None
+        if shown and [type(layer) for layer in wrappers] == [TakeTurns] and not find_attribute(env, "hides_state"):
+            wrappers.clear()
         if type(world) is not WorldEnv or wrappers or world.render_mode == "human":
             return None
         machine = shown.machine if shown else RewardMachine(Definition("only"))
@@ -62,8 +65,10 @@ class CompiledLoop:
         self._world, self._kinds = self._lay_out(tables, step_limit)
         masks = self._masks.tolist()
         pairs = [[relabeller.pair(before, after) for after in masks] for before in masks] if counterfactual else [[0]]
+        self._turns = next((layer for layer in layers(env) if type(layer) is TakeTurns), None)
+        turn_bits = self._turns.rota.bits if self._turns else [0]
         self._machine = kernels.MachineArrays(
-            starts=np.array([relabeller.table.start(mask) for mask in masks]),
+            starts=np.array([[relabeller.table.start(mask | bit) for mask in masks] for bit in turn_bits]),
             pair_of=np.array(pairs),
             slot_of=np.full(len(relabeller.table.states), kernels.NOT_READY),
             suffix_of=np.zeros(0, np.uint32),
@@ -137,6 +142,7 @@ class CompiledLoop:
         world = self.env.unwrapped
         world.stream = Stream((world.stream.counter - int(INCREMENT)) % 2**64)  # the loop draws that start again
         self._cursor[kernels.ELAPSED], self._return = kernels.NO_EPISODE, 0.0
+        self._cursor[kernels.TURN] = self._turns.turn - 1 if self._turns else 0
 
     def run(self, steps: int, episodes: int, settings: kernels.Settings, rng: Array) -> tuple[int, Array]:
         """Learn for up to that many steps and episodes. Gives the steps taken, and a row for each finished episode."""
@@ -159,6 +165,8 @@ class CompiledLoop:
                 )
         finally:  # Ctrl-C must not lose what was learned
             world.stream = Stream(world_rng[0])
+            if self._turns:
+                self._turns.turn = int(cursor[kernels.TURN])
             self._name_new_rows()
         finished = cursor[kernels.EPISODES]
         self._return = log[finished, kernels.RETURN] if finished < len(log) else 0.0

@@ -7,7 +7,7 @@ from cgc_envs.envs.kernels import draw_outcome, draw_start, next_uniform
 from cgc_envs.jit import compiled, inlined
 
 # The entries of `cursor`, which lets the loop stop and carry on.
-WORLD, MACHINE, LABELS, ELAPSED, STEPS, EPISODES, ROWS = range(7)
+WORLD, MACHINE, LABELS, TURN, ELAPSED, STEPS, EPISODES, ROWS = range(8)
 NO_EPISODE = NO_ROW = NOT_READY = -1
 # The columns of the episode log.
 END, LENGTH, RETURN, SUCCEEDED = range(4)
@@ -42,7 +42,7 @@ class MachineArrays(NamedTuple):
     """The relabeller's answers, for the machine states that the agent has reached."""
 
     starts: Array
-    """The state after each label set at reset."""
+    """By task and label set, the state after a reset."""
     pair_of: Array
     """`Relabeller.pair` for two label sets."""
     # By machine state:
@@ -119,12 +119,13 @@ def run_episodes(
     rows, suffix_of, targets = machine.rows, machine.suffix_of, machine.next_states
     rewards, terminated, n_slots = machine.rewards, machine.terminated, possible_states.shape[1]
     rate, gamma, epsilon = settings
-    state, current, labels, elapsed, steps, episodes, n_rows = cursor
+    state, current, labels, turn, elapsed, steps, episodes, n_rows = cursor
     while steps < until and episodes < len(log):
         if elapsed == NO_EPISODE:
             state = draw_start(world.start_states, world.start_cumulative, next_uniform(world_rng, 0))
             labels, elapsed = world.resting_labels[observation_of[state]], 0
-            current = machine.starts[labels]
+            turn = (turn + 1) % len(machine.starts)
+            current = machine.starts[turn, labels]
         if machine.slot_of[current] == NOT_READY:
             break
         obs = observation_of[state]
@@ -155,5 +156,5 @@ def run_episodes(
             log[episodes, SUCCEEDED] = machine.success[current, kind]
             episodes, elapsed = episodes + 1, NO_EPISODE
         current, labels = targets[current, kind], next_labels
-    cursor[WORLD], cursor[MACHINE], cursor[LABELS] = state, current, labels
+    cursor[WORLD], cursor[MACHINE], cursor[LABELS], cursor[TURN] = state, current, labels, turn
     cursor[ELAPSED], cursor[STEPS], cursor[EPISODES], cursor[ROWS] = elapsed, steps, episodes, n_rows

@@ -32,7 +32,7 @@ def demo(out: Path, seed: int, as_json: bool) -> None:
 @click.option("--algo", metavar="NAME", help=f"{', '.join(algorithm_files())}.  [default: dqn; sac for Box actions]")
 @click.option("--steps", type=options.COUNT, help="Training steps; for a team, joint steps.")
 @click.option("--seed", type=options.SEED, help="[default: 0]")
-@click.option("--task", "tasks", multiple=True, metavar="T", help="A task's name, a machine file or a formula.")
+@click.option("--task", "tasks", multiple=True, metavar="T", help="A name, machine file or formula. Repeatable.")
 @click.option("--problem", type=options.PATH, help="A file that says what is hidden in which places.")
 @click.option("--guide", type=click.Choice(GUIDES), help="What the agent is shown.")
 @click.option("--shaping", type=click.Choice(SHAPINGS), help="legs is another spelling of progress.")
@@ -44,7 +44,7 @@ def demo(out: Path, seed: int, as_json: bool) -> None:
 @click.option("--false-alarm", type=float, help="The chance of a false sighting at each step.")
 @click.option("--frames", type=int, metavar="N", help="Show the agent its last N observations.")
 @click.option("--counterfactual", is_flag=True, default=None, help="Also learn from steps under other machine states.")
-@click.option("--agents", type=int, metavar="N", help="Train a team of 1 to 8 that shares one policy.")
+@click.option("--agents", type=int, metavar="N", help="The size of a team. Worlds with roles are teams without it.")
 @click.option("--resume", is_flag=True, help="Carry on from the last checkpoint.")
 @click.option("--device", default="cpu", show_default=True)
 @options.assignments("--set", "hyperparameters", "A hyperparameter, such as gamma=0.95. Repeatable.")
@@ -57,9 +57,7 @@ def train(env: str | None, out: Path | None, tasks: tuple[str, ...], as_json: bo
     from cgc_sb3.runs.folder import RunFolder
     from cgc_sb3.runs.settings import Options, complete
 
-    if len(tasks) > 1:
-        raise click.UsageError("a run has one --task: to train on each of several, list them in a grid")
-    given["task"] = tasks[0] if tasks else None
+    given["task"] = list(tasks) if len(tasks) > 1 else next(iter(tasks), None)
     if out is None:
         if env is None:
             raise click.UsageError("name an environment, or a run to carry on with --resume --out RUN")
@@ -93,9 +91,16 @@ def evaluate(run: Path, episodes: int, seed: int, last: bool, env_args: dict[str
     from cgc_sb3.runs import evaluation
 
     result = evaluation.evaluate(run, episodes, seed, last, env_args)
-    shown = {name: round(value, 4) if isinstance(value, float) else value for name, value in result.items()}
-    lines = (f"{name:<20}{'-' if value is None else value}" for name, value in shown.items())
+    lines = [f"{name:<20}{_shown(value)}" for name, value in result.items() if name != "tasks"]
+    for task, score in result.get("tasks", {}).items():
+        lines.append(f"{task:<19} " + ", ".join(f"{name} {_shown(value)}" for name, value in score.items()))
     options.emit(as_json, result, "\n".join(lines))
+
+
+def _shown(value: Any) -> Any:
+    if value is None:
+        return "-"
+    return round(value, 4) if isinstance(value, float) else value
 
 
 @click.command()

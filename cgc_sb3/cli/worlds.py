@@ -16,9 +16,9 @@ from cgc_sb3.runs.defaults import DATA_EPISODES, default_data
 @options.as_json
 def list_all(as_json: bool) -> None:
     """List the worlds and the algorithms."""
-    from cgc_envs.envs.registry import world_ids, world_of
+    from cgc_envs.envs.registry import suite_ids, world_of
 
-    worlds = {id: (world_of(id)[0].__doc__ or "").partition("\n")[0] for id in world_ids()}
+    worlds = {id: (world_of(id)[0].__doc__ or "").partition("\n")[0] for id in suite_ids()}
     algorithms = {name: describe_algorithm(name) for name in algorithm_files()}
     sections = {"Worlds": worlds, "Algorithms": algorithms}
     text = "\n\n".join(
@@ -36,9 +36,9 @@ def list_all(as_json: bool) -> None:
 def solve(env: str, env_args: dict[str, Any], as_json: bool) -> None:
     """Compute a world's exact reference values."""
     import cgc_envs
-    from cgc_sb3.environments import world_id
+    from cgc_sb3.environments import our_id
 
-    solution = cgc_envs.solve(world_id(env, "solved"), **env_args)
+    solution = cgc_envs.solve(our_id(env, "solved"), **env_args)
     text = "No policy is sure to complete this task, so it has no best number of steps."
     if solution.best_steps is not None:
         text = (

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from cgc_envs.errors import InputError
-from cgc_sb3.environments import is_team
+from cgc_sb3.environments import has_roles, is_team
 from cgc_sb3.experiments.axes import Point
 from cgc_sb3.runs import defaults
 from cgc_sb3.runs.collecting import collect_from_run
@@ -140,7 +140,8 @@ def _train_and_score(job: Job, scratch: Path) -> Path:
     def train_here(settings: Settings, folder: Path, **changes: Any) -> None:
         changes["env_args"] = {name: local(value) for name, value in settings.env_args.items()}
         changes["data_env_args"] = {name: local(value) for name, value in settings.data_env_args.items()}
-        changes["agents"] = None if is_team(settings.env) else settings.agents  # PettingZoo's tell their own size
+        if is_team(settings.env) and not has_roles(settings.env):  # PettingZoo's tell their own size
+            changes["agents"] = None
         train(out=folder, **dict(settings) | changes)
 
     data, run = local(job.data), scratch / "run"

@@ -5,13 +5,14 @@ This file imports nothing heavy, so that `cgc --help` is quick.
 """
 
 import tomllib
-from collections.abc import Collection
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cgc_envs.data.episodes import Episodes
     from cgc_sb3.runs.facts import WorldFacts
+    from cgc_sb3.runs.learner import Learner
 
 GUIDES = ("none", "task", "linear", "branching")
 SHAPINGS = ("none", "potential", "paper", "progress", "legs")
@@ -36,17 +37,27 @@ def default_guide(world: "WorldFacts") -> str:
     return "task" if world.has_task else "none"
 
 
-def default_shaping(guide: str, linear_shaping: str) -> str:
-    """The shaping that goes with a guide. `linear_shaping` is the algorithm's choice for a linear plan."""
-    return {"branching": "progress", "linear": linear_shaping}.get(guide, "none")
+def default_shaping(tuned_name: str, guide: str, learner: "type[Learner]") -> str:
+    """The shaping that goes with a guide."""
+    if guide == "task" and learner.takes_shaping:
+        return str(tuned_file(tuned_name).get("shaping", "none"))
+    return {"branching": "progress", "linear": learner.linear_shaping}.get(guide, "none")
 
 
-def tuned_settings(env_id: str, names: Collection[str], shaping: str) -> dict[str, Any]:
-    """Hyperparameters, and perhaps `steps`, for an algorithm that goes by these `names`: its own and its family's."""
+def tuned_file(name: str) -> dict[str, Any]:
+    """A file of `tuned/`, if there is one. Beside its entries, a world's may name its default `algo` and `shaping`."""
+    path = TUNED / f"{name}.toml"
+    return tomllib.loads(path.read_text(encoding="utf-8")) if path.is_file() else {}
+
+
+def tuned_settings(name: str, case: Mapping[str, list[Any]]) -> dict[str, Any]:
+    """The entries of a file of `tuned/` that apply, merged. `case` has the run's names for each key of a `when`.
+
+    Beside hyperparameters they may hold `steps`, `counterfactual`, and the `weakness` for which a pairing is refused.
+    """
     values: dict[str, Any] = {}
-    for path in filter(Path.is_file, (TUNED / "every-world.toml", TUNED / f"{env_id}.toml")):
-        for entry in tomllib.loads(path.read_text(encoding="utf-8"))["tuned"]:
-            when = entry.pop("when")
-            if ("algo" not in when or when["algo"] in names) and when.get("shaping", shaping) == shaping:
-                values |= entry
+    for entry in tuned_file("every-world")["tuned"] + tuned_file(name).get("tuned", []):
+        when = {key: names if isinstance(names, list) else [names] for key, names in entry.pop("when").items()}
+        if all(any(own in names for own in case[key]) for key, names in when.items()):
+            values |= entry
     return values

@@ -8,7 +8,9 @@ import numpy as np
 from cgc_envs.arrays import Array
 from cgc_envs.errors import check_count
 from cgc_envs.files import PathLike
-from cgc_sb3.environments import MakeEnv, is_world
+from cgc_envs.lookup import find_attribute
+from cgc_envs.wrappers.info import TASK
+from cgc_sb3.environments import MakeEnv, is_ours
 from cgc_sb3.runs.agent import Actor, load_policy
 from cgc_sb3.runs.folder import RunFolder
 from cgc_sb3.runs.settings import seed_for
@@ -26,6 +28,8 @@ class Totals(NamedTuple):
     returns: Array
     successes: Array
     """NaN where the environment has not said."""
+    tasks: Array
+    """Whose turn it was, where several tasks take turns."""
 
 
 class Score(NamedTuple):
@@ -41,10 +45,10 @@ class Score(NamedTuple):
 
 def play(env: Any, actor: Actor, seed: int) -> Iterator[Totals]:
     """One episode in each row. Yields the totals so far, after the reset and after each step."""
-    obs, _ = env.reset(seed=seed)
+    obs, info = env.reset(seed=seed)
     live, starts = np.ones((2, env.num_envs), bool)
-    lengths, returns, successes = totals = Totals(*np.zeros((3, env.num_envs)))
-    successes[:] = np.nan
+    lengths, returns, successes, tasks = totals = Totals(*np.zeros((4, env.num_envs)))
+    successes[:], tasks[:] = np.nan, info[TASK] if find_attribute(env, "task_names") else 0
     yield totals
     while True:
         # Rows that have finished idle on unscored: favouring whichever finish first would bias the result.
@@ -67,21 +71,40 @@ def play(env: Any, actor: Actor, seed: int) -> Iterator[Totals]:
             obs, _ = env.reset(options={"reset_mask": starts})
 
 
-def score(actor: Actor, episodes: int, seed: int, envs: dict[Any, Any] | None = None) -> Score:
-    """Play that many episodes. `envs` keeps the environments from one call to the next."""
+def play_episodes(actor: Actor, episodes: int, seed: int, envs: dict[Any, Any] | None = None) -> Totals:
+    """That many episodes. `envs` keeps the environments from one call to the next."""
     envs, batches = {} if envs is None else envs, []
-    batch_size = BATCH_SIZE if is_world(actor.stack.env_id) else OTHER_BATCH_SIZE
+    batch_size = BATCH_SIZE if is_ours(actor.stack.env_id) else OTHER_BATCH_SIZE
     for first in range(0, episodes, batch_size):
         size = min(batch_size, episodes - first)
         if (key := (actor.stack.guide, size)) not in envs:
             envs[key] = actor.stack.batch(size)
         *_, totals = play(envs[key], actor, seed + first)
-        batches.append(np.array(totals)[:, :: actor.stack.n_agents or 1])
-    lengths, returns, successes = np.hstack(batches)
+        batches.append(by_team(totals, size))
+    return Totals(*np.hstack(batches))
+
+
+def by_team(totals: Totals, n_teams: int) -> Totals:
+    """A team's episode lasts until its last agent's does, returns their mean, and succeeds if all who say so do."""
+    lengths, returns, successes, tasks = (column.reshape(n_teams, -1) for column in totals)
+    return Totals(lengths.max(axis=1), returns.mean(axis=1), np.fmin.reduce(successes, axis=1), tasks[:, 0])
+
+
+def score(totals: Totals) -> Score:
+    """The means over these episodes."""
+    lengths, returns, successes, _ = totals
     succeeded = successes > 0
     rate = None if np.isnan(successes).all() else float(succeeded.mean())
     steps_to_success = float(lengths[succeeded].mean()) if succeeded.any() else None
     return Score(rate, float(lengths.mean()), steps_to_success, float(returns.mean()))
+
+
+def _by_task(totals: Totals, names: list[str]) -> dict[str, dict[str, Any]]:
+    scores = {}
+    for number, name in enumerate(names):
+        if (own := totals.tasks == number).any():
+            scores[name] = score(Totals(*np.array(totals)[:, own]))._asdict() | {"episodes": int(own.sum())}
+    return scores
 
 
 def evaluate(
@@ -100,19 +123,24 @@ def evaluate(
     :param last: Score the policy that training ended with, and not the one that did best in validation.
     :param env_args: Changes to the environment's arguments, to see how the agent copes with them.
     :param env: The function that the run was trained on, if that happened in another process.
-    :return: The fields of `Score`, which `policy` it was, and the steps that it took to get it.
+    :return: The fields of `Score`, which `policy` it was, and the steps that it took to get it. Where several
+        tasks take turns, `tasks` has the same fields for each.
     """
     check_count("episodes", episodes, high=MAX_EPISODES)
     seed = seed_for("evaluation", check_count("seed", seed, low=0))
     actor, checkpoint, policy = load_policy(run, last, env)
     if env_args:
         actor.stack = actor.stack.with_arguments(env_args)
+    envs: dict[Any, Any] = {}
+    totals = play_episodes(actor, episodes, seed, envs)
+    names = find_attribute(next(iter(envs.values())), "task_names")
     return {
-        **score(actor, episodes, seed)._asdict(),
+        **score(totals)._asdict(),
         "episodes": episodes,
         "policy": policy,
         "train_steps": checkpoint.steps,
         "best_step": checkpoint.best_step,
         "observational_steps": RunFolder(run).observational_steps,
         "finished": checkpoint.finished,
+        **({"tasks": _by_task(totals, names)} if names else {}),
     }

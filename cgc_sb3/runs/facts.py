@@ -10,8 +10,9 @@ from cgc_envs.errors import InputError
 from cgc_envs.guidance.inference.problem import Problem
 from cgc_envs.lookup import find_attribute, propositions_of
 from cgc_envs.machines.machine import RewardMachine
+from cgc_envs.machines.several import turn_labels
 from cgc_sb3.env_stack import EnvStack
-from cgc_sb3.environments import is_team, is_world
+from cgc_sb3.environments import is_ours, is_team, is_world
 
 
 class WorldFacts(NamedTuple):
@@ -31,16 +32,21 @@ class WorldFacts(NamedTuple):
     """False if nothing says that its observations hold a position."""
     team_size: int | None = None
     """For a PettingZoo environment."""
+    has_floats: bool = False
+    """Whether its observations are anything but an array of whole numbers."""
+    n_tasks: int = 1
+    """How many take turns."""
 
 
 def facts_of(stack: EnvStack, problem: Problem | None) -> WorldFacts:
     """Those of an unguided environment. `problem` takes the place of its own."""
     if not is_world(stack.env_id):
         with closing(stack.single()) as env:
-            return _facts_of_other(env, is_team(stack.env_id), problem or own_problem(env))
+            facts = _facts_of_other(env, is_team(stack.env_id), problem or own_problem(env))
+        return facts._replace(takes_data=False) if is_ours(stack.env_id) else facts
     world, task = world_of(stack.env_id, **stack.env_args)
     if task is not None:
-        task.check_labels(world.propositions)
+        task.check_labels([*world.propositions, *turn_labels(task)])
     hides_things = bool(problem.things) if problem else world.problem() is not None and task is None
     is_mapped = task is not None and bool(task.accepting) and not world.hides_state
     return WorldFacts(
@@ -49,7 +55,12 @@ def facts_of(stack: EnvStack, problem: Problem | None) -> WorldFacts:
         has_task=task is not None or bool(world.tasks()),
         machine_pays=task is not None,
         hides_state=world.hides_state,
+        n_tasks=_count_tasks(task),
     )
+
+
+def _count_tasks(machine: RewardMachine | None) -> int:
+    return 1 if machine is None else max(1, len(turn_labels(machine)))
 
 
 def own_problem(env: Any) -> Problem | None:
@@ -64,6 +75,7 @@ def _facts_of_other(env: Any, has_team: bool, problem: Problem | None) -> WorldF
         propositions_of(env)
     if has_team and not env.possible_agents:
         raise InputError(f"{env} has no agents")
+    observations = env.observation_space(env.possible_agents[0]) if has_team else env.observation_space
     return WorldFacts(
         takes_data=problem is not None or (has_machine and bool(machine.accepting)),
         hides_things=problem is not None and bool(problem.things),
@@ -71,6 +83,8 @@ def _facts_of_other(env: Any, has_team: bool, problem: Problem | None) -> WorldF
         machine_pays=has_machine and bool(find_attribute(env, "machine_pays")),
         hides_state=bool(find_attribute(env, "hides_state")),
         actions=type(env.action_space(env.possible_agents[0]) if has_team else env.action_space),
+        has_floats=observations.dtype is None or observations.dtype.kind not in "iu",
         is_surely_mappable=problem is not None,
         team_size=len(env.possible_agents) if has_team else None,
+        n_tasks=_count_tasks(machine if has_machine else None),
     )

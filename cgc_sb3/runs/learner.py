@@ -48,6 +48,10 @@ class Learner(ABC):
     """None leaves the choice to the world."""
     linear_shaping: ClassVar[str] = "potential"
     """Its default shaping under a linear plan."""
+    stand_in_for_floats: ClassVar[str | None] = None
+    """The algorithm that runs under this one's name where observations are not whole numbers."""
+    takes_shaping: ClassVar[bool] = True
+    """False if it makes its own rewards from the machine."""
     is_off_policy: ClassVar[bool] = False
     """Whether it can learn from steps that it did not take, as `--counterfactual` asks."""
     needs_machine: ClassVar[bool] = False
@@ -70,6 +74,8 @@ class Learner(ABC):
             raise InputError(f"{settings.algo} needs {kinds} actions, but these are {world.actions.__name__}")
         if settings.counterfactual and not cls.is_off_policy:
             raise InputError(f"{settings.algo} is on-policy, so it cannot learn from --counterfactual experience")
+        if settings.shaping != "none" and not cls.takes_shaping:
+            raise InputError(f"{settings.algo} makes its own rewards from the machine, so it takes no --shaping")
         if settings.frames > 1 and cls.needs_machine:
             raise InputError(f"{settings.algo} takes no --frames: its memory is the machine")
         if settings.agents is not None and (cls.needs_machine or settings.counterfactual):
@@ -133,3 +139,11 @@ def check_has_machine(settings: Settings, world: WorldFacts) -> None:
     """For the learners that replay steps under a machine's other states."""
     if settings.guide == "none" and not world.machine_pays:
         raise InputError(f"{settings.algo} needs a machine to replay steps under, so it needs a --guide or a --task")
+
+
+def check_suits_options(settings: Settings, world: WorldFacts) -> None:
+    """For HRM, in either form."""
+    if not world.machine_pays or settings.guide not in ("task", "none"):
+        raise InputError(f"{settings.algo} needs a machine that pays, such as a --task, and takes no guide from data")
+    if settings.counterfactual:
+        raise InputError(f"{settings.algo} always trains every option from every step, so it takes no --counterfactual")

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from cgc_sb3.environments import is_world
+from cgc_sb3.environments import is_ours
 from cgc_sb3.runs.agent import Actor
 from cgc_sb3.runs.checkpoint import PROGRESS_COLUMNS, Checkpoint
-from cgc_sb3.runs.evaluation import Score, score
+from cgc_sb3.runs.evaluation import Score, play_episodes, score
 from cgc_sb3.runs.folder import RunFolder
 from cgc_sb3.runs.learner import Learner
 from cgc_sb3.runs.settings import seed_for
@@ -72,12 +72,12 @@ def _validate(learner: Learner, checkpoint: Checkpoint, envs: dict[Any, Any]) ->
     actor, seed = Actor(learner), seed_for("validation", learner.settings.seed)
     rows = [dict(zip(PROGRESS_COLUMNS, row)) for row in checkpoint.progress.tolist()]
     team_size, result = learner.settings.agents or 1, None
-    episodes = VALIDATION_EPISODES if is_world(learner.settings.env) else OTHER_VALIDATION_EPISODES
+    episodes = VALIDATION_EPISODES if is_ours(learner.settings.env) else OTHER_VALIDATION_EPISODES
     # Failures are the longest episodes, so a policy that has not been succeeding first gets a short trial.
     if episodes > 2 * TRIAL_EPISODES and (not rows or not rows[-1]["success_rate"] > 0):
-        result = score(actor, math.ceil(TRIAL_EPISODES / team_size), seed, envs)
+        result = score(play_episodes(actor, math.ceil(TRIAL_EPISODES / team_size), seed, envs))
     if result is None or result.success_rate:
-        result = score(actor, math.ceil(episodes / team_size), seed, envs)
+        result = score(play_episodes(actor, math.ceil(episodes / team_size), seed, envs))
     checkpoint.progress = np.vstack(
         [checkpoint.progress, np.array([learner.steps, checkpoint.seconds, *result], float)]
     )

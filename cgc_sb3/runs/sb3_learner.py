@@ -16,7 +16,9 @@ from threadpoolctl import ThreadpoolController
 from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError
 from cgc_envs.guidance.guide import Guide
+from cgc_sb3.agents.radar import RadarExtractor
 from cgc_sb3.runs.checkpoint import under_prefix, with_prefix
+from cgc_sb3.runs.facts import WorldFacts
 from cgc_sb3.runs.features import extractor_for
 from cgc_sb3.runs.learner import Learner
 from cgc_sb3.runs.plain_arguments import with_plain_arguments
@@ -60,14 +62,28 @@ class Sb3Learner(Learner):
     class Hyperparameters(Learner.Hyperparameters):
         n_envs: Size = 16
         net_arch: Layers = [64, 64]
+        radar: bool = Field(False, exclude_if=lambda radar: not radar)
+        """Whether the network sees Water through `RadarExtractor`."""
 
     model_class: ClassVar[Any]
     policy_class: ClassVar[Any] = "MlpPolicy"
-    own_hyperparameters: ClassVar[tuple[str, ...]] = ("n_envs", "net_arch", "learning_rate", "final_learning_rate")
+    own_hyperparameters: ClassVar[tuple[str, ...]] = (
+        "n_envs",
+        "net_arch",
+        "radar",
+        "learning_rate",
+        "final_learning_rate",
+    )
 
     def __init_subclass__(cls) -> None:
         if hasattr(cls, "model_class"):
             cls.Hyperparameters = with_plain_arguments(cls.Hyperparameters, cls.model_class)  # type: ignore[misc]
+
+    @classmethod
+    def check(cls, settings: Settings, world: WorldFacts) -> None:
+        super().check(settings, world)
+        if settings.hyperparameters.get("radar") and (settings.env != "cgc/Water-v0" or settings.frames > 1):
+            raise InputError("the radar reads one frame of Water, and nothing else: add --set radar=false")
 
     def __init__(self, settings: Settings, guide: Guide | None, device: str = "cpu", steps: int = 0) -> None:
         super().__init__(settings, guide, device, steps)
@@ -98,7 +114,8 @@ class Sb3Learner(Learner):
     def build(self) -> None:
         """Make a fresh model on fresh environments."""
         env, arguments = BatchVecEnv(self.stack.batch(self.n_worlds)), self.model_arguments()
-        arguments["policy_kwargs"]["features_extractor_class"] = extractor_for(env.observation_space)
+        extractor = RadarExtractor if self.values.radar else extractor_for(env.observation_space)
+        arguments["policy_kwargs"]["features_extractor_class"] = extractor
         policy = self.policy_class
         if policy == "MlpPolicy" and isinstance(env.observation_space, spaces.Dict):
             policy = "MultiInputPolicy"

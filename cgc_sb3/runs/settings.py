@@ -9,12 +9,14 @@ import numpy as np
 from gymnasium import spaces
 from pydantic import AfterValidator
 
+from cgc_envs.envs.registry import world_of
 from cgc_envs.errors import InputError, check_count
 from cgc_envs.guidance.inference.problem import Problem
 from cgc_envs.machines.given_task import as_machine
 from cgc_envs.machines.machine import RewardMachine
+from cgc_envs.tabular.world import MAX_AGENTS
 from cgc_sb3.env_stack import EnvStack
-from cgc_sb3.environments import MakeEnv, display_name, full_id, is_world
+from cgc_sb3.environments import MakeEnv, display_name, full_id, has_roles, is_ours, is_world
 from cgc_sb3.runs import defaults
 from cgc_sb3.runs.algorithms import learner_class
 from cgc_sb3.runs.facts import WorldFacts, facts_of
@@ -46,7 +48,7 @@ GuideName = Annotated[str, one_of("guide", defaults.GUIDES)]
 ShapingName = Annotated[
     str, one_of("shaping", defaults.SHAPINGS), AfterValidator(lambda name: "progress" if name == "legs" else name)
 ]
-TeamSize = Annotated[int, whole_number(1, 8)]
+TeamSize = Annotated[int, whole_number(1, 100)]
 EnvArgs = dict[str, Annotated[Any, AfterValidator(_as_stored)]]
 
 
@@ -123,15 +125,24 @@ def as_problem(problem: Any) -> Problem | None:
     return problem
 
 
+def _world_task(env_id: str, options: Options) -> Any:
+    """Several tasks stay a list if all have names. Any others become one machine, which the run keeps as a file."""
+    if not isinstance(options.task, list | tuple | dict):
+        return options.task
+    named = world_of(env_id, **options.env_args)[0].tasks()
+    is_named = not isinstance(options.task, dict) and all(task in named for task in map(str, options.task))
+    return options.task if is_named else as_machine(options.task, named)
+
+
 def with_stored_task(env_id: str, options: Options) -> Options:
     """The options with their task and their problem in the forms that `Settings` holds."""
     changes: dict[str, Any] = {}
     if (problem := as_problem(options.problem)) is not None:
         changes["problem"] = _as_stored(problem.to_dict()) | {"task": problem.task.to_text()}
-    if options.task is not None and is_world(env_id):
+    if options.task is not None and is_ours(env_id):
         if "task" in options.env_args:
             raise InputError("the task is given twice, once as an argument of the environment")
-        changes |= {"task": None, "env_args": options.env_args | {"task": _as_stored(options.task)}}
+        changes |= {"task": None, "env_args": options.env_args | {"task": _as_stored(_world_task(env_id, options))}}
     elif (machine := _machine(options.task)) is not None:
         if machine.reward_functions:
             raise InputError("a run stores no code, so a task with reward functions must be part of the environment")
@@ -139,9 +150,16 @@ def with_stored_task(env_id: str, options: Options) -> Options:
     return options.model_copy(update=changes)
 
 
-def _default_algorithm(world: WorldFacts) -> str:
+def _tuned_name(env_id: str) -> str:
+    """The file of `tuned/` that is for this environment."""
+    if has_roles(env_id):
+        return "roles"
+    return env_id if is_ours(env_id) else "other-environments"
+
+
+def _default_algorithm(env_id: str, world: WorldFacts) -> str:
     if issubclass(world.actions, spaces.Discrete):
-        return "dqn"
+        return str(defaults.tuned_file(_tuned_name(env_id)).get("algo", "dqn"))
     return "sac" if issubclass(world.actions, spaces.Box) else "ppo"
 
 
@@ -165,13 +183,22 @@ def complete(env: str | MakeEnv, options: Options, seed: int = 0) -> Settings:
     env = full_id(env)
     options, name = with_stored_task(env, options), display_name(env)
     stack = EnvStack(env, options.env_args, n_agents=options.agents, task=_machine(options.task))
+    if options.agents and is_world(env):
+        check_count("agents", options.agents, high=MAX_AGENTS)
     world = facts_of(stack, as_problem(options.problem))
-    algo = options.algo or _default_algorithm(world)
+    algo = options.algo or _default_algorithm(env, world)
+    if world.has_floats:
+        algo = learner_class(algo).stand_in_for_floats or algo
     learner = learner_class(algo)
     guide = options.guide or learner.default_guide or defaults.default_guide(world)
-    shaping = options.shaping or defaults.default_shaping(guide, learner.linear_shaping)
-    tuned = defaults.tuned_settings(env if is_world(env) else "other-environments", (algo, learner.family), shaping)
-    steps = tuned.pop("steps", learner.default_steps) * (2 if options.agents else 1)
+    shaping = options.shaping or defaults.default_shaping(_tuned_name(env), guide, learner)
+    case = {"algo": [algo, learner.family], "guide": [guide], "shaping": [shaping]}
+    case["task"] = [options.env_args.get("task", "")]
+    tuned = defaults.tuned_settings(_tuned_name(env), case)
+    steps = tuned.pop("steps", learner.default_steps) * world.n_tasks
+    steps *= 2 if options.agents and not has_roles(env) else 1
+    counterfactual = tuned.pop("counterfactual", False) and options.frames == 1
+    weakness = tuned.pop("weakness", None)
     settings = Settings(
         env=env,
         algo=algo,
@@ -179,7 +206,7 @@ def complete(env: str | MakeEnv, options: Options, seed: int = 0) -> Settings:
         seed=check_count("seed", seed, low=0, high=2**128),
         guide=guide,
         shaping=shaping,
-        counterfactual=bool(options.counterfactual),
+        counterfactual=counterfactual if options.counterfactual is None else options.counterfactual,
         agents=options.agents or world.team_size,
         task=options.task,
         problem=options.problem,
@@ -188,19 +215,20 @@ def complete(env: str | MakeEnv, options: Options, seed: int = 0) -> Settings:
         hyperparameters=learner.Hyperparameters.parse(tuned).changed(options.hyperparameters).model_dump(),
     )
     _check_controls(settings, world)
-    if settings.needs_data and not world.takes_data and not is_world(env):
+    if settings.needs_data and not world.takes_data and not is_ours(env):
         raise InputError(f"--guide {guide} needs a --problem or a --task, since {name} has none of its own")
     if settings.needs_data and not world.takes_data:
-        raise InputError(
-            f"{env} hides something that is no thing in a place, so data cannot guide it: use --guide task"
-        )
+        cause = "hides something that is no thing in a place" if world.hides_state else "has no fixed map to learn"
+        raise InputError(f"{env} {cause}, so data cannot guide it: use --guide task")
     if guide == "linear" and not world.hides_things:
         raise InputError(f"--guide linear needs things hidden in places, which {name} does not have")
     if guide == "task" and not world.has_task:
         raise InputError(f"{name} has no task machine for --guide task")
     if shaping != "none" and guide == "none":
         raise InputError(f"--shaping {shaping} needs a guide")
-    if shaping in ("paper", "progress") and not settings.needs_data:
+    if shaping == "paper" and not settings.needs_data:
         raise InputError(f"--shaping {shaping} needs subgoals, which only --guide linear and branching have")
     learner.check(settings, world)
+    if weakness and options.guide is None:
+        raise InputError(f"{algo} does not learn {name}: {weakness}. To run it as a baseline, add --guide {guide}")
     return settings

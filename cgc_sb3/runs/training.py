@@ -9,7 +9,7 @@ from cgc_envs.errors import InputError
 from cgc_envs.files import PathLike
 from cgc_envs.guidance.guide import Guide
 from cgc_envs.guidance.inference.problem import Problem
-from cgc_envs.machines.machine import RewardMachine
+from cgc_envs.machines.given_task import Tasks
 from cgc_sb3.environments import MakeEnv, full_id, task_of
 from cgc_sb3.runs.agent import restore_learner
 from cgc_sb3.runs.algorithms import learner_class
@@ -28,7 +28,7 @@ def train(
     algo: str | None = None,
     steps: int | None = None,
     seed: int | None = None,
-    task: RewardMachine | PathLike | None = None,
+    task: Tasks | None = None,
     problem: Problem | PathLike | None = None,
     guide: str | None = None,
     shaping: str | None = None,
@@ -56,6 +56,7 @@ def train(
     :param steps: How long to train; for a team, in joint steps.
     :param seed: It decides the data, the training and the validation; 0 by default.
     :param task: What pays in the environment's place: a task's name, a machine, its file or a formula.
+        Several, in a list or in a dict by name, take turns.
     :param problem: What is hidden in which places, or its file, in place of the environment's own.
     :param guide: What the agent is shown: "none", "task", or a "linear" or "branching" plan from data.
     :param shaping: "none", "potential", "paper" or "progress".

@@ -14,7 +14,7 @@ from cgc_envs.render.display import FRAMES_PER_SECOND, displays_of
 from cgc_envs.render.style import DEFAULT_STYLE, Style
 from cgc_envs.wrappers import SubgoalObservation
 from cgc_sb3.env_stack import EnvStack
-from cgc_sb3.environments import display_name, world_id
+from cgc_sb3.environments import display_name, our_id
 from cgc_sb3.runs.agent import load_policy
 from cgc_sb3.runs.defaults import default_data
 from cgc_sb3.runs.evaluation import play
@@ -86,7 +86,7 @@ def play_by_hand(
     style: Style = DEFAULT_STYLE,
 ) -> None:
     """Play with the arrow keys until the window is closed. `report` gets a line on each episode."""
-    env_id = world_id(env_id, "played by hand")
+    env_id = our_id(env_id, "played by hand")
     world_of(env_id, **env_args)  # it refuses what is not the world's, such as a second render mode
     env = make(env_id, render_mode="rgb_array", **env_args)
     (display,) = displays_of(env)

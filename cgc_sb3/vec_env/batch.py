@@ -14,7 +14,7 @@ from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError
 from cgc_envs.lookup import layers
 from cgc_envs.wrappers.base import kept
-from cgc_envs.wrappers.info import TASK_REWARD
+from cgc_envs.wrappers.info import IS_IDLE, TASK_REWARD
 from cgc_envs.wrappers.order import check_episodes_are_plain, check_partial_resets, skipper_above
 from cgc_envs.wrappers.vector.batches import infos_by_row
 
@@ -74,9 +74,10 @@ class BatchVecEnv(VecEnv):
         rows = ended.nonzero()[0].tolist()
         for row in rows:
             entry, length = infos[row], self._clock - int(self._began[row])
-            entry["terminal_observation"] = entry[RAW_TERMINAL_OBSERVATION] = _row_of(obs, row)
+            entry["terminal_observation"] = entry[RAW_TERMINAL_OBSERVATION] = row_of(obs, row)
             entry["TimeLimit.truncated"] = not terminated[row]
-            entry["episode"] = {"r": float(self._returns[row]), "l": length}
+            if IS_IDLE not in entry:
+                entry["episode"] = {"r": float(self._returns[row]), "l": length}
         if rows:
             obs = self._reset_rows(ended, None, {})
         return obs, rewards.astype(np.float32), ended, infos
@@ -152,7 +153,8 @@ def _layer_with(env: Any, name: str) -> Any:
     return next((layer for layer in layers(env) if getattr_static(layer, name, _ABSENT) is not _ABSENT), env)
 
 
-def _row_of(obs: Any, row: int) -> Any:
+def row_of(obs: Any, row: int) -> Any:
+    """A copy of one observation of a batch."""
     if isinstance(obs, tuple):
-        return tuple(_row_of(part, row) for part in obs)
-    return {key: _row_of(part, row) for key, part in obs.items()} if isinstance(obs, dict) else obs[row].copy()
+        return tuple(row_of(part, row) for part in obs)
+    return {key: row_of(part, row) for key, part in obs.items()} if isinstance(obs, dict) else obs[row].copy()

@@ -7,7 +7,7 @@ from gymnasium import spaces
 from cgc_envs.arrays import Memo
 from cgc_envs.errors import InputError, check_choice
 from cgc_envs.guidance.guide import Guide
-from cgc_envs.guidance.shaping import NAVIGATION_BONUS, choose_mode
+from cgc_envs.guidance.shaping import NAVIGATION_BONUS, TEAM_MODES, choose_mode
 from cgc_envs.guidance.team import TeamFollower, TeamState
 from cgc_envs.lookup import layers, propositions_of
 from cgc_envs.wrappers.encoding import Encoding
@@ -83,7 +83,7 @@ class GuidedShaping(_Following):
         mode: str | None = None,
         bonus: float = NAVIGATION_BONUS,
     ) -> None:
-        check_choice("shaping mode for a team", choose_mode(mode, gamma), ("progress", "potential"))
+        check_choice("shaping mode for a team", choose_mode(mode, gamma), TEAM_MODES)
         check_guide(env, guide)
         if guide.has_subgoals and _showing(env, guide) is None:
             env = SubgoalObservation(env, guide)

@@ -3,6 +3,7 @@
 from cgc_envs.wrappers.vector.guidance import GuidedShaping, SubgoalObservation
 from cgc_envs.wrappers.vector.labels import Labels, NoisyLabels
 from cgc_envs.wrappers.vector.machine import RewardMachineObservation, RewardMachineTask
+from cgc_envs.wrappers.vector.turns import TakeTurns
 
 __all__ = [
     "GuidedShaping",
@@ -11,4 +12,5 @@ __all__ = [
     "RewardMachineObservation",
     "RewardMachineTask",
     "SubgoalObservation",
+    "TakeTurns",
 ]

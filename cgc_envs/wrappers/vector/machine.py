@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 
 from cgc_envs.arrays import Array
+from cgc_envs.machines.given_task import Tasks, as_machine
 from cgc_envs.machines.machine import RewardMachine
 from cgc_envs.machines.task import TaskStep
 from cgc_envs.wrappers.encoding import Encoding
 from cgc_envs.wrappers.info import LABELS, MACHINE_LABELS, MACHINE_REWARDS, MACHINE_STATE, PREVIOUS_LABELS, Info
 from cgc_envs.wrappers.machine_reader import MachineReader
 from cgc_envs.wrappers.order import check_partial_resets
+from cgc_envs.wrappers.turns import taking_turns
 from cgc_envs.wrappers.vector.base import EpisodeWrapper, Rows, Transitions, VectorEnv
 
 
@@ -64,8 +66,9 @@ class RewardMachineTask(RewardMachineObservation):
 
     machine_pays = True
 
-    def __init__(self, env: VectorEnv, machine: RewardMachine) -> None:
-        super().__init__(env, machine)
+    def __init__(self, env: VectorEnv, machine: Tasks) -> None:
+        machine = as_machine(machine)
+        super().__init__(taking_turns(env, machine), machine)
         if machine.terminal:
             check_partial_resets(env)
         self._transitions = Transitions(env)

@@ -1,6 +1,5 @@
 """DQRM on a machine that it learns from random traces, and again when it is surprised."""
 
-import itertools
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -53,7 +52,7 @@ class LrmLearner(DqnLearner):
         super().__init__(settings, MachineGuide(self._machine), device, steps)
         self._propositions = self.model.env.get_attr("propositions", 0)[0]
         self._traces, self._delta = Traces(), np.zeros((0, 0), np.int64)
-        self._expected: set[tuple[int, int, int]] = set()
+        self._expected: set[tuple[int, int, int, float]] = set()
         self._searched, self._next_search = 0, 0
         self._use(self._machine)
 
@@ -61,7 +60,8 @@ class LrmLearner(DqnLearner):
         """Start afresh with this machine."""
         self._machine, self.stack = machine, replace(self.stack, guide=MachineGuide(machine))
         self.build()
-        self._open_traces: list[list[int]] = [[] for _ in range(self.model.n_envs)]
+        self._open_traces: list[list[tuple[int, float]]] = [[] for _ in range(self.model.n_envs)]
+        """Each environment's labels and reward, wherever the labels changed or something was paid."""
         self._surprised = [False] * self.model.n_envs
 
     def advance(self, steps: int) -> Array:
@@ -83,28 +83,33 @@ class LrmLearner(DqnLearner):
         self._note_expected()
 
     def _note_expected(self) -> None:
-        """The sets N(u, l), as triples of u, l and a label set that may follow."""
+        """The sets N(u, l), as u, l, a label set that may follow, and the sign of its reward."""
         table = MachineTable(self._machine, self._propositions)
         masks = list(map(self._propositions.mask, self._traces.numbers))
         self._expected = set()
-        for sequence in self._traces.sequences:
+        for sequence, rewards in zip(self._traces.sequences, self._traces.rewards):
             state = table.initial
-            for label, following in itertools.pairwise(sequence):
+            for label, following, sign in zip(sequence, sequence[1:], np.sign(rewards[1:, 0]).tolist()):
                 state = table.moves[state][masks[label]].target
-                self._expected.add((state, masks[label], masks[following]))
+                self._expected.add((state, masks[label], masks[following], sign))
 
     def on_step(self, rewards: Array, dones: Array, infos: list[dict[str, Any]]) -> None:
         super().on_step(rewards, dones, infos)
-        for row, info in enumerate(infos):
+        for row, (info, reward) in enumerate(zip(infos, rewards.tolist())):
             before, labels, trace = info["previous_labels"], info["labels"], self._open_traces[row]
+            if labels != before or reward or (trace and trace[-1][1]):
+                trace += [(labels, reward)] if trace else [(before, 0.0), (labels, reward)]
             if labels != before:
-                trace += [labels] if trace else [before, labels]
-                self._surprised[row] |= (info["previous_machine_state"], before, labels) not in self._expected
+                outcome = info["previous_machine_state"], before, labels, float(np.sign(reward))
+                self._surprised[row] |= outcome not in self._expected
             if "episode" in info:
                 if self._surprised[row]:
-                    masks, index = np.unique(trace, return_inverse=True)
-                    self._traces.add([frozenset(self._propositions.names(mask)) for mask in masks], index)
+                    self._add_trace(*zip(*trace))
                 self._open_traces[row], self._surprised[row] = [], False
+
+    def _add_trace(self, labels: tuple[int, ...], rewards: tuple[float, ...]) -> None:
+        masks, index = np.unique(labels, return_inverse=True)
+        self._traces.add([frozenset(self._propositions.names(mask)) for mask in masks], index, np.array(rewards))
 
     def policy(self) -> dict[str, Array]:
         return super().policy() | {LEARNED_MACHINE: np.frombuffer(self._machine.to_text().encode(), np.uint8)}

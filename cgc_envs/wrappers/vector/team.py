@@ -1,0 +1,162 @@
+"""A machine and a guide on a native batch of teams. Each gives what its parallel form does on every team."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from cgc_envs.arrays import Array, Memo
+from cgc_envs.errors import check_choice
+from cgc_envs.guidance.guide import Guide
+from cgc_envs.guidance.shaping import NAVIGATION_BONUS, TEAM_MODES
+from cgc_envs.guidance.team import TeamFollower, TeamState
+from cgc_envs.lookup import find_attribute, propositions_of
+from cgc_envs.machines.machine import RewardMachine
+from cgc_envs.wrappers import info as keys
+from cgc_envs.wrappers.encoding import Encoding
+from cgc_envs.wrappers.following import shaping_for, shown_follower
+from cgc_envs.wrappers.info import Info
+from cgc_envs.wrappers.vector.base import EpisodeWrapper, Rows, VectorEnv
+from cgc_envs.wrappers.vector.machine import RewardMachineObservation
+
+
+class TeamMachine(RewardMachineObservation):
+    """One machine for each team, which reads its agents' labels in turn. It takes no reward functions."""
+
+    def __init__(self, env: VectorEnv, machine: RewardMachine) -> None:
+        super().__init__(env, machine)
+        self._size = find_attribute(env, "team_size")
+
+    def begin(self, rows: Rows, obs: Any, info: Info) -> None:
+        labels = info[keys.LABELS][rows]
+        starts = [self.table.start(*team) for team in labels.reshape(-1, self._size).tolist()]
+        self._enter(rows, np.repeat(starts, self._size), labels)
+        self.add_info(info, rows, {keys.MACHINE_STATE: self.table.names[self._states[rows]]})
+
+    def advance(
+        self, rows: Rows, actions: Any, obs: Any, rewards: Array, terminated: Array, info: Info
+    ) -> tuple[Array, Array]:
+        size, labels, table = self._size, info[keys.LABELS], self.table
+        before, states, paid = table.names[self._states], self._states[::size], 0.0
+        for agent in range(size):
+            step, joint = self._reader.outcome(states, table.step(states, labels[agent::size]), terminated[::size])
+            states, paid = step.state, paid + step.reward
+        entries = {key: column.repeat(size) for key, column in joint.items()}
+        entries |= {key: column.copy() for key, column in self._constants.items()}
+        entries |= {keys.PREVIOUS_MACHINE_STATE: before, keys.PREVIOUS_LABELS: self._labels.copy()}
+        self._enter(rows, states.repeat(size), labels)
+        if self.machine_pays:
+            own_labels = [self._reader.own_labels[mask] for mask in labels.tolist()]
+            entries[keys.MACHINE_LABELS] = self.machine.propositions.array(own_labels)
+            rewards, terminated = np.repeat(paid, size), step.terminated.repeat(size)
+        self.add_info(info, rows, entries)
+        return rewards, terminated
+
+
+class TeamTask(TeamMachine):
+    """The same, where the machine pays."""
+
+    machine_pays = True
+
+
+class _Following(EpisodeWrapper):
+    """Keeps a team follower's state for each team."""
+
+    def __init__(self, env: VectorEnv, team: TeamFollower) -> None:
+        super().__init__(env)
+        self.guide, self.team, self._size = team.follower.guide, team, find_attribute(env, "team_size")
+        self.states: list[Any] = [None] * (env.num_envs // self._size)
+
+    def _by_team(self, column: Array) -> Iterator[tuple[Any, ...]]:
+        return zip(*[iter(column.tolist())] * self._size)
+
+    def _locate(self, obs: Any, info: Info) -> Array:
+        return self.guide.positions.locate_batch(obs, info, self.num_envs)
+
+    def begin(self, rows: Rows, obs: Any, info: Info) -> None:
+        teams = (self._row_numbers[rows][:: self._size] // self._size).tolist()
+        seen = zip(self._by_team(info[keys.LABELS][rows]), self._by_team(self._locate(obs, info)[rows]))
+        for team, (labels, cells) in zip(teams, seen):
+            self.states[team] = self.team.start(labels, cells)
+
+
+class TeamSubgoals(_Following):
+    """Shows each agent its own subgoal."""
+
+    def __init__(self, env: VectorEnv, guide: Guide) -> None:
+        self.follower = shown_follower(env, guide) or guide.follower(propositions_of(env))
+        super().__init__(env, TeamFollower(self.follower))
+        self.encoding = Encoding(env.single_observation_space, len(self.team.features))
+        self._set_observation_space(self.encoding.space)
+
+    def advance(
+        self, rows: Rows, actions: Any, obs: Any, rewards: Array, terminated: Array, info: Info
+    ) -> tuple[Array, Array]:
+        labels, cells = self._by_team(info[keys.LABELS]), self._by_team(self._locate(obs, info))
+        self.states = list(map(self.team.move, self.states, labels, cells))
+        return rewards, terminated
+
+    def observe(self, obs: Any) -> Any:
+        features = np.array([state.features for state in self.states]).ravel()
+        return self.encoding.join_batch(obs, self.encoding.suffix.encode(features))
+
+
+class TeamShaping(_Following):
+    """Shapes each agent towards its own subgoal."""
+
+    def __init__(self, env: VectorEnv, guide: Guide, gamma: float, mode: str) -> None:
+        self.shaping = shaping_for(env, guide, gamma, mode, NAVIGATION_BONUS)
+        check_choice("shaping mode for a team", self.shaping.mode, TEAM_MODES)
+        is_shared = isinstance(env, TeamSubgoals) and env.follower is self.shaping.follower
+        super().__init__(env, find_attribute(env, "team") if is_shared else TeamFollower(self.shaping.follower))
+        self._steps, self._cells = Memo(self._step), np.zeros(env.num_envs, np.int64)
+
+    def _step(self, key: tuple[Any, ...]) -> tuple[TeamState, list[float]]:
+        before, labels, cells, terminated, paid = key
+        after = self.team.move(before, labels, cells)
+        return after, self.shaping.added_for_team(self.team, before, after, labels, terminated, paid)
+
+    def begin(self, rows: Rows, obs: Any, info: Info) -> None:
+        super().begin(rows, obs, info)
+        self._cells[rows] = cells = self._locate(obs, info)[rows]
+        self.add_info(info, rows, {keys.CELL: cells})
+
+    def advance(
+        self, rows: Rows, actions: Any, obs: Any, rewards: Array, terminated: Array, info: Info
+    ) -> tuple[Array, Array]:
+        previous_cells, self._cells = self._cells, self._locate(obs, info)
+        columns = map(self._by_team, (info[keys.LABELS], self._cells, terminated, rewards > 0))
+        states, added = zip(*map(self._steps.__getitem__, zip(self.states, *columns)))
+        self.states = list(states)
+        entries = {keys.TASK_REWARD: rewards, keys.CELL: self._cells.copy(), keys.PREVIOUS_CELL: previous_cells}
+        self.add_info(info, rows, entries)
+        return rewards + np.ravel(added), terminated
+
+
+class OwnProgress(EpisodeWrapper):
+    """Pays each agent of a world with roles for each event that its own machine has less to go, and 1 over them all.
+
+    A step back costs as much, so no loop pays. The team's reward stays in `info["task_reward"]`.
+    """
+
+    def __init__(self, env: VectorEnv) -> None:
+        super().__init__(env)
+        shares = list(find_attribute(env, "projections").values())
+        self._values = np.zeros((len(shares), max(len(share.moves) for share in shares)))
+        for values, share in zip(self._values, shares):
+            left = np.array([share.steps_left[state] for state in share.machine.states])
+            values[: len(left)] = -left / max(left[0], 1)
+        self._latest = np.zeros(env.num_envs)
+
+    def _value(self, obs: Array) -> Array:
+        return self._values[obs[:, -1], obs[:, -2]]
+
+    def begin(self, rows: Rows, obs: Any, info: Info) -> None:
+        self._latest[rows] = self._value(obs)[rows]
+
+    def advance(
+        self, rows: Rows, actions: Any, obs: Any, rewards: Array, terminated: Array, info: Info
+    ) -> tuple[Array, Array]:
+        before, self._latest = self._latest, self._value(obs)
+        self.add_info(info, rows, {keys.TASK_REWARD: rewards})
+        return rewards + self._latest - before, terminated
