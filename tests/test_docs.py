@@ -30,7 +30,7 @@ def scratch(tmp_path, monkeypatch, no_waiting):
     """Also cuts long training short; `make test-learning` runs it in full."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(ROOT)  # for the examples
-    monkeypatch.setattr("cgc_envs.render.window.Window.next_action", lambda window: None)
+    monkeypatch.setattr("cgc_envs.render.window.Window.next_key", lambda window: None)
     for base in (OffPolicyAlgorithm, OnPolicyAlgorithm):
 
         def learn(self, total_timesteps, *args, full=base.learn, **kwargs):

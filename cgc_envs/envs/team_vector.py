@@ -52,7 +52,7 @@ class WorldTeams(WorldBase, NativeTeams):
         self._set_spaces(categorical_space(world.observation_sizes), spaces.Discrete(world.n_actions))
         self._offsets, self._starts = np.zeros_like(self.elapsed), (tables.start_states, tables.start_cumulative)
         episodes = self._offsets, self.cells, self.elapsed, self._counters
-        self._arguments = (*table_arguments(tables), len(tables.cells), self._limit, *episodes)
+        self._arguments: Any = (*table_arguments(tables), len(tables.cells), self._limit, *episodes)
 
     def _begin(self, mask: Array, options: Info) -> tuple[Array, Info]:
         tables, rows, chosen = self.tables, mask.repeat(self.team_size), self._chosen_start(options)

@@ -41,7 +41,7 @@ class WorldVectorEnv(WorldBase, NativeBatch):
         self._set_spaces(observation_space, gym.spaces.Discrete(world.n_actions))
         self._states = np.full(num_envs, tables.start_states[0])
         self._episodes = (tables.start_states, tables.start_cumulative, self._states, self.elapsed, self._counters)
-        self._arguments = (*table_arguments(tables), self._limit, self._autoresets, *self._episodes)
+        self._arguments: Any = (*table_arguments(tables), self._limit, self._autoresets, *self._episodes)
 
     def _compile(self, world: World[Any], step_limit: int) -> tuple[Tables, gym.Space[Any]]:
         """The tables to step, and the space of their observations."""

@@ -86,7 +86,8 @@ class WaterEnv(WaterBase, gym.Env[Array, Any]):
         if not self._was_reset:
             raise needs_reset()
         obs = np.empty(OBSERVATION_SIZE, np.float32)
-        labels = kernels.step_one(self._bodies[0], *self._thrust(action), obs)
+        right, up = self._thrust(action)
+        labels = kernels.step_one(self._bodies[0], right, up, obs)
         if self.displays:
             self._show(0, labels, fresh=False)
         return obs, 0.0, False, False, {LABELS: labels, IS_SUCCESS: False}

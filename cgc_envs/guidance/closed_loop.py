@@ -32,6 +32,10 @@ class Pursuit(NamedTuple):
     cell: int
     """The last cell of the atlas that the agent was on."""
     waited: int = 0
+    place: int | None = None
+    """The place that the agent is in, once things are in place."""
+    has_entered: bool = False
+    """Whether it has been in the goal's place since the goal was chosen."""
 
 
 SHARED_FIELDS = Pursuit._fields.index("goal")
@@ -54,7 +58,7 @@ class ClosedLoop(Follower):
 
     def __init__(self, guide: "PlanGuide", propositions: Propositions) -> None:
         super().__init__(guide, propositions)
-        self.features, self._feature_of = guide.features.names, guide.features.of_field
+        self.features, self._shown = guide.features.names, guide.features.shown
         self._problem, self._atlas, self._planner = guide.problem, guide.atlas, guide.planner
         self._task = MachineTable(guide.problem.task, propositions)
         self._cells_of = [frozenset(goal.cells) for goal in guide.atlas.goals]
@@ -73,7 +77,7 @@ class ClosedLoop(Follower):
         return self._moves[state, labels, cell]
 
     def feature(self, state: Pursuit) -> int:
-        return self._feature_of[state.field]
+        return self._shown(state.field, state.has_entered)
 
     def aim(self, state: Pursuit) -> Aim:
         return self._aims[state.task, state.goal, state.field]
@@ -119,7 +123,10 @@ class ClosedLoop(Follower):
 
     def assign(self, state: Pursuit, goal: int) -> Pursuit:
         field = int(self._atlas.field_of[state.task, goal])
-        return state._replace(goal=goal, field=field, waited=state.waited if goal == state.goal else 0)
+        if goal == state.goal:
+            return state._replace(field=field)
+        has_entered = state.place == int(self._planner.choices.place_of[goal])
+        return state._replace(goal=goal, field=field, waited=0, has_entered=has_entered)
 
     def settle(self, state: Pursuit, current: int = NONE) -> Pursuit:
         if self._task.terminal[state.task]:
@@ -177,7 +184,10 @@ class ClosedLoop(Follower):
         looked = state.looked | self._in_view.get(here, 0)
         if reading.place is not None and not self._cells_of[self._planner.choices.looks[reading.place]]:
             looked |= 1 << reading.place  # a place that the data never showed
-        return Pursuit(state.task, known, looked, placed, state.goal, state.field, here, state.waited)
+        inside = reading.place if state.evidence else None
+        known_to_all = state.task, known, looked, placed
+        own = state.goal, state.field, here, state.waited, inside, state.has_entered or inside == goal_place
+        return Pursuit(*known_to_all, *own)
 
     def _weigh_look(self, key: tuple[int, int | None, tuple[bool, ...], bool]) -> bytes:
         cell, place, sighted, is_repeat = key

@@ -1,8 +1,9 @@
 """Guidance where things are hidden: the posterior, FindSE's sequence, and a plan that searches."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,25 +11,19 @@ from cgc_envs.errors import InputError
 from cgc_envs.guidance.follower import Caption, Follower, MachineFollower, Situation
 from cgc_envs.guidance.inference.infer import Inference
 from cgc_envs.guidance.inference.posterior import Posterior
+from cgc_envs.guidance.inference.problem import Site
 from cgc_envs.guidance.inference.sensors import Sensors
 from cgc_envs.guidance.map_guide import MapGuide
 from cgc_envs.guidance.planning import evidence
 from cgc_envs.guidance.planning.atlas import NO_FIELD
 from cgc_envs.guidance.planning.findse import Route
-from cgc_envs.guidance.planning.plan import DONE, Plan
+from cgc_envs.guidance.planning.plan import DONE, Features, Plan
 from cgc_envs.machines.machine import RewardMachine, State
 from cgc_envs.machines.propositions import Propositions
 
 if TYPE_CHECKING:  # these load numba
     from cgc_envs.guidance.planning.dispatch import Dispatcher
     from cgc_envs.guidance.planning.planner import Planner
-
-
-class Features(NamedTuple):
-    """The subgoals that a learner can be shown. Goals that lie the same way are one subgoal."""
-
-    names: tuple[str, ...]
-    of_field: dict[int, int]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -81,7 +76,7 @@ class PlanGuide(MapGuide):
 
         if not self.sensors.are_nearly_exact:
             raise InputError(NOT_A_MACHINE.format("its sensors are not exact"))
-        return Branching(self.planner).to_plan()
+        return Branching(self.planner, self.features).to_plan()
 
     def follows(self, machine: RewardMachine) -> bool:
         return DONE in machine.accepting and super().follows(machine)
@@ -98,7 +93,20 @@ class PlanGuide(MapGuide):
         fields = [field for field in np.unique(self.atlas.field_of).tolist() if field != NO_FIELD]
         names = [self.atlas.goals[f].site.name if self.names_steps_alone else self.atlas.name_of(f) for f in fields]
         numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
-        return Features(tuple(numbers), {field: numbers[name] for field, name in zip(fields, names)})
+        of_field = {field: numbers[name] for field, name in zip(fields, names)}
+        return Features(tuple(numbers), of_field, {field: of_field[look] for field, look in self._approaches()})
+
+    def _approaches(self) -> Iterator[tuple[int, int]]:
+        """The field of a step and that of its place, wherever they differ by a constant outside the place."""
+        atlas, cells = self.atlas, np.arange(len(self.positions.cells))
+        for step, goal in enumerate(atlas.goals if len(cells) and not self.names_steps_alone else ()):
+            place = Site(None, goal.site.place)
+            if goal.site.label and goal.site.place and place in self.footprint.cells:
+                outside = np.setdiff1d(cells, self.footprint.cells[place])
+                for field, look in set(zip(*atlas.field_of[:, [step, atlas.numbers[place]]].T.tolist())):
+                    gaps = (atlas.distances[field] - atlas.distances[look])[outside]
+                    if field != look and len(np.unique(gaps[~np.isnan(gaps)])) == 1:
+                        yield field, look
 
     @property
     def is_too_sparse(self) -> bool:

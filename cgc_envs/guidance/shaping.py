@@ -18,8 +18,8 @@ STEP_COST = 0.3
 """At a third of this, an untuned network blurs the best action with the next. At three times, SB3's DQN often fails."""
 FAILURE_COST = 4.5
 """More than idling for ever costs at γ = 0.9, or agents would end their episodes on purpose."""
-EDGE_FAILURE_COST = 2.0
-"""Where there is only a machine to go by, and each edge gained pays 1."""
+EDGE_REWARD, EDGE_FAILURE_COST = 0.2, 1.0
+"""Where there is only a machine to go by. DQN's loss would discount a rare failure that cost more than 1."""
 
 
 def choose_mode(mode: str | None, gamma: float | None) -> str:
@@ -115,7 +115,7 @@ class Shaping:
         finished = (next_aim.outcome == FINISHED) | np.logical_and(terminated, paid)
         failed = ((next_aim.outcome == FAILED) | terminated) & ~np.asarray(finished)
         if not self.guide.has_subgoals:  # nothing tells a good step from a bad one, so only edges count
-            added = np.where(failed, -EDGE_FAILURE_COST, aim.field - next_aim.field)
+            added = np.where(failed, -EDGE_FAILURE_COST, EDGE_REWARD * (aim.field - next_aim.field))
             return np.where(aim.outcome == UNDER_WAY, added, 0.0)
         ahead = np.where(aim.goal == next_aim.goal, next_aim.field, aim.field)
         gained = self._distances[aim.field, cell] - self._distances[ahead, next_cell]

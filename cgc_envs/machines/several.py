@@ -3,7 +3,7 @@
 The machine begins in a state of its own. The reset's label `task/NAME` moves it on to the start of that task.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from cgc_envs.errors import InputError
@@ -51,14 +51,19 @@ def join_tasks(tasks: Mapping[str, RewardMachine]) -> RewardMachine:
 
 
 def each_task(machine: RewardMachine) -> list[RewardMachine]:
-    """For each task, the machine that always gives it the turn. A single task gives itself."""
-    turns, definition, machines = turn_labels(machine), machine.definition, []
-    labels = [label for label in machine.propositions if label not in turns]
-    for name in task_names(machine):
-        initial = next(state for state in machine.states if state.startswith(f"{name}."))
-        edges = [edge for edge in definition.edges if edge.source.startswith(f"{name}.")]
-        machines.append(RewardMachine(replace(definition, initial=initial, edges=edges, propositions=labels)))
-    return machines or [machine]
+    """The machine of each task, whose states keep their prefix. A single task gives itself."""
+    labels = [label for label in machine.propositions if label not in turn_labels(machine)]
+    return [_part(machine.definition, f"{name}.", labels) for name in task_names(machine)] or [machine]
+
+
+def _part(joined: Definition, prefix: str, labels: list[str]) -> RewardMachine:
+    def own(names: Iterable[str]) -> list[str]:
+        return [name for name in names if name.startswith(prefix)]
+
+    states, edges = own(joined.states), [edge for edge in joined.edges if edge.source.startswith(prefix)]
+    counters = {name: joined.counters[name] for name in own(joined.counters)}
+    ends = own(joined.accepting), own(joined.failing)
+    return RewardMachine(Definition(states[0], edges, *ends, states, labels, counters))
 
 
 def _renamed(task: RewardMachine, prefix: str) -> Definition:

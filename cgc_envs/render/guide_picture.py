@@ -81,7 +81,7 @@ def _fit_tree(guide: PlanGuide, width: float) -> list[Spot]:
     """The fullest tree that is no wider than `width`, root first."""
     if guide.kind == "linear":
         return _lay_out_root(Branch("", 1.0, guide.sequence, is_finished=True))
-    plan = Branching(guide.planner)
+    plan = Branching(guide.planner, guide.features)
     for max_leaves in range(MAX_ROWS, 0, -1):
         spots = _lay_out_root(decision_tree(plan, max_leaves))
         if max(spot.right for spot in spots) <= width:

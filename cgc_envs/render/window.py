@@ -7,6 +7,7 @@ from cgc_envs.render.canvas import pygame
 from cgc_envs.tabular.grid import Action
 
 ARROWS = {pygame.K_UP: Action.UP, pygame.K_RIGHT: Action.RIGHT, pygame.K_DOWN: Action.DOWN, pygame.K_LEFT: Action.LEFT}
+KEYS: dict[int, Action | str] = {**ARROWS, pygame.K_SPACE: "space", pygame.K_TAB: "tab"}
 
 
 class Window:
@@ -37,16 +38,24 @@ class Window:
         if wait and any(map(_asks_to_close, pygame.event.get())):
             self.close()
 
-    def next_action(self) -> Action | None:
-        """Wait for an arrow key. None means that the window was closed."""
+    def next_key(self) -> Action | str | None:
+        """Wait for an arrow, "space" or "tab". None means that the window was closed."""
         pygame.key.set_repeat(220, 110)
         while True:
             event = pygame.event.wait(200)  # with a timeout, so that Ctrl-C gets through
             if _asks_to_close(event):
                 return None
-            if event.type == pygame.KEYDOWN and event.key in ARROWS:
-                return ARROWS[event.key]
+            if event.type == pygame.KEYDOWN and event.key in KEYS:
+                return KEYS[event.key]
             pygame.display.flip()
+
+    def poll_key(self) -> Action | str | None:
+        """Wait only for the next frame, and give a key that was pressed meanwhile, or "" if none was."""
+        self._clock.tick(self._rate)
+        events = pygame.event.get()
+        if any(map(_asks_to_close, events)):
+            return None
+        return next((KEYS[event.key] for event in events if event.type == pygame.KEYDOWN and event.key in KEYS), "")
 
     def close(self) -> None:
         self.is_open = False

@@ -66,7 +66,7 @@ class GuidedShaping(Wrapper):
     :param mode: With a `gamma` the default is `potential`, and without one it is `progress`.
 
         - `progress`: a step that gains all it could towards the subgoal is free, and any other costs. With a guide
-          that is only a machine, each edge nearer to acceptance pays 1.
+          that is only a machine, each edge nearer to acceptance pays, and failing costs.
         - `potential`: adds γΦ′ − Φ, which leaves the optimal policy unchanged.
         - `paper`: the paper's Algorithm 2, which adds γ × `bonus` on reaching each place.
     :param bonus: The paper's m.

@@ -45,7 +45,8 @@ class OptionPolicy(HeadedMlpPolicy):
     def _build(self, lr_schedule: Schedule) -> None:
         super()._build(lr_schedule)
         arguments = self._update_features_extractor(self.net_args, features_extractor=None)
-        self.controller = HeadedQNetwork(**arguments | {"action_space": spaces.Discrete(len(self.sources))})
+        arguments["action_space"] = spaces.Discrete(len(self.sources))
+        self.controller = HeadedQNetwork(**arguments)
         self.controller_optimizer = th.optim.Adam(self.controller.parameters(), lr_schedule(1))
 
     def may_start(self, obs: Any) -> th.Tensor:
@@ -75,11 +76,11 @@ class OptionPolicy(HeadedMlpPolicy):
         return {**super()._get_constructor_parameters(), "sources": self.sources}
 
 
-class OptionCnnPolicy(OptionPolicy, CnnPolicy):  # type: ignore[misc]
+class OptionCnnPolicy(OptionPolicy, CnnPolicy):
     """The same for images."""
 
 
-class OptionMultiInputPolicy(OptionPolicy, MultiInputPolicy):  # type: ignore[misc]
+class OptionMultiInputPolicy(OptionPolicy, MultiInputPolicy):
     """The same for Dict observations."""
 
 
@@ -132,7 +133,7 @@ class DeepHRM(DQRM):
         return super()._sample_action(*args, **kwargs)
 
     def _values(self, obs: Any) -> Array:
-        return super()._values(obs)[np.arange(self.n_envs), self._running]
+        return np.asarray(super()._values(obs)[np.arange(self.n_envs), self._running])
 
     def _store_transition(
         self, replay_buffer: Any, buffer_action: Array, new_obs: Any, reward: Array, dones: Array, infos: list[Info]

@@ -1,4 +1,4 @@
-"""Features for Water, worked out from the observation alone.
+"""Features for Water, worked out from the observation and the agent's own machine.
 
 A network that is given 12 balls as 48 numbers must learn "something is close on my left" once for each ball.
 """
@@ -13,62 +13,85 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError
 from cgc_envs.jit import compiled_for_floats
+from cgc_envs.machines.machine import RewardMachine
+from cgc_envs.worlds.water import COLOURS
+from cgc_envs.worlds.water_dynamics import BALLS_PER_COLOUR, N_BALLS
 
-N_COLOURS, N_SECTORS, N_LOOKS = 6, 8, 2
-N_NUMBERS = 4 + 4 * 2 * N_COLOURS
-"""The agent's position and velocity, and those of two balls of each colour."""
-PER_COLOUR = 5 + N_LOOKS * N_SECTORS
-TOUCH, RANGE = 0.075, 0.25
+N_NUMBERS = 4 + 4 * N_BALLS
+"""The agent's position and velocity, and each ball's."""
+N_SECTORS = 12
+LOOKS_AHEAD = np.array([0.0, 0.09, 0.21], np.float32)
+"""Times a relative velocity, how far a ball comes in 0, 3 and 7 steps."""
+PER_GROUP = 5 + len(LOOKS_AHEAD) * N_SECTORS
+TOUCH, RANGE = 0.075, 0.2
 """The distances at which the radar reads 1 and 0."""
-LOOK_AHEAD = 0.12
-"""Times a relative velocity, how far a ball comes in four steps."""
-_ANGLES = np.arange(N_SECTORS) * 2 * np.pi / N_SECTORS
-_COSINES, _SINES = np.cos(_ANGLES).astype(np.float32), np.sin(_ANGLES).astype(np.float32)
+HELPS, FAILS, IGNORED = 0, 1, -1
 
 
 @compiled_for_floats
-def _scan(observations: Array) -> Array:
+def _scan(observations: Array, groups: Array, n_groups: int) -> Array:
     extra = observations.shape[1] - N_NUMBERS
-    features = np.zeros((len(observations), 4 + N_COLOURS * PER_COLOUR + extra), np.float32)
+    features = np.zeros((len(observations), 4 + n_groups * PER_GROUP + extra), np.float32)
+    nearest = np.empty(n_groups)
     for row in range(len(observations)):
         features[row, 0], features[row, 1] = 2 * observations[row, 0] - 1, 2 * observations[row, 1] - 1
         features[row, 2], features[row, 3] = observations[row, 2], observations[row, 3]
-        for column in range(1, extra + 1):
-            features[row, -column] = observations[row, -column]
-        for colour in range(N_COLOURS):
-            start, nearest = 4 + colour * PER_COLOUR, np.inf
-            for ball in range(4 + 8 * colour, 12 + 8 * colour, 4):
-                x, y = observations[row, ball], observations[row, ball + 1]
-                x_speed, y_speed = observations[row, ball + 2], observations[row, ball + 3]
-                distance = math.sqrt(x * x + y * y) + 1e-6
-                if distance < nearest:
-                    nearest = distance
-                    features[row, start], features[row, start + 1] = x / distance, y / distance
-                    features[row, start + 2], features[row, start + 3] = x_speed, y_speed
-                    features[row, start + 4] = 1 - 2 * distance
-                for look in range(N_LOOKS):
-                    then_x, then_y = x + look * LOOK_AHEAD * x_speed, y + look * LOOK_AHEAD * y_speed
-                    distance = math.sqrt(then_x * then_x + then_y * then_y) + 1e-6
-                    if distance < RANGE:
-                        closeness = ((RANGE - distance) / (RANGE - TOUCH)) ** 2
-                        for sector in range(N_SECTORS):
-                            alignment = (then_x * _COSINES[sector] + then_y * _SINES[sector]) / distance
-                            share = max(0.0, 2 * alignment - 1)
-                            features[row, start + 5 + look * N_SECTORS + sector] += closeness * share
+        state, nearest[:] = 0, np.inf
+        for column in range(extra):
+            features[row, column - extra] = observations[row, N_NUMBERS + column]
+            if column < len(groups) and observations[row, N_NUMBERS + column] > observations[row, N_NUMBERS + state]:
+                state = column
+        for ball in range(N_BALLS):
+            group, first = groups[state, ball // BALLS_PER_COLOUR], 4 + 4 * ball
+            x, y = observations[row, first], observations[row, first + 1]
+            x_speed, y_speed = observations[row, first + 2], observations[row, first + 3]
+            start, distance = 4 + group * PER_GROUP, math.sqrt(x * x + y * y)
+            if group == IGNORED or distance < TOUCH:  # a touch that has begun does nothing more
+                continue
+            if distance < nearest[group]:
+                nearest[group] = distance
+                features[row, start], features[row, start + 1] = x / distance, y / distance
+                features[row, start + 2], features[row, start + 3] = x_speed, y_speed
+                features[row, start + 4] = 1 - 2 * distance
+            for look in range(len(LOOKS_AHEAD)):
+                then_x, then_y = x + LOOKS_AHEAD[look] * x_speed, y + LOOKS_AHEAD[look] * y_speed
+                distance = math.sqrt(then_x * then_x + then_y * then_y)
+                if distance < RANGE:  # it shows in the two sectors on either side of its bearing
+                    bearing = (math.atan2(then_y, then_x) / (2 * math.pi) + 1) * N_SECTORS
+                    closeness, sectors = ((RANGE - distance) / (RANGE - TOUCH)) ** 2, start + 5 + look * N_SECTORS
+                    features[row, sectors + int(bearing) % N_SECTORS] += closeness * (1 - bearing % 1)
+                    features[row, sectors + int(bearing + 1) % N_SECTORS] += closeness * (bearing % 1)
     return features
 
 
+def groups_by_effect(machine: RewardMachine) -> list[list[int]]:
+    """For each state and colour: whether touching it moves the machine on, fails the task, or does neither."""
+
+    def effect(state: str, colour: str) -> int:
+        target = machine.fire(state, [colour])[0]
+        if target == state:
+            return IGNORED
+        return FAILS if target in machine.failing else HELPS
+
+    return [[effect(state, colour) for colour in COLOURS] for state in machine.states]
+
+
 class RadarExtractor(BaseFeaturesExtractor):
-    """For each colour: where its nearer ball is, and how close its balls are in 8 directions, now and shortly.
+    """For each group of balls: where the nearest is, and how close they are in 12 directions, now and shortly.
 
     :param observation_space: Water's. Whatever follows the world's own numbers passes through.
+    :param groups: From `groups_by_effect`, for observations that end with that machine's state. What is learned about
+        reaching and dodging then holds in every state. By default each colour is a group.
     """
 
-    def __init__(self, observation_space: spaces.Box) -> None:
+    def __init__(self, observation_space: spaces.Box, groups: list[list[int]] | None = None) -> None:
         shape = observation_space.shape
         if not isinstance(observation_space, spaces.Box) or len(shape) != 1 or shape[0] < N_NUMBERS:
             raise InputError(f"the radar reads Water's observations, not {observation_space}")
-        super().__init__(observation_space, 4 + N_COLOURS * PER_COLOUR + shape[0] - N_NUMBERS)
+        self.groups = np.array(groups or [range(len(COLOURS))])
+        self.n_groups = max(1, int(self.groups.max()) + 1)
+        super().__init__(observation_space, 4 + self.n_groups * PER_GROUP + shape[0] - N_NUMBERS)
 
     def forward(self, observations: th.Tensor) -> th.Tensor:
-        return th.from_numpy(_scan(observations.contiguous().cpu().numpy())).to(observations.device)
+        features = _scan(observations.contiguous().cpu().numpy(), self.groups, self.n_groups)
+        return th.from_numpy(features).to(observations.device)

@@ -22,7 +22,10 @@ from cgc_sb3.cli import options
 def reproduce(
     name: str, out: Path | None, seeds: int | None, quick: bool, jobs: int | None, scheduler: str | None, as_json: bool
 ) -> int:
-    """Run locked-doors, letter-world, office, two-keys, ablations or a grid of your own, and draw its figure."""
+    """Run an experiment, and draw its figure.
+
+    NAME is locked-doors, ablations, letter-world, office, office-tasks, craft, water, two-keys, memory or teams.
+    """
     from cgc_sb3.experiments import plots
     from cgc_sb3.experiments.grid import load_experiment, swept_names
     from cgc_sb3.experiments.sweep import check_usable, run_sweep
@@ -81,7 +84,7 @@ def _size(context: click.Context, option: click.Parameter, text: str | None) -> 
 @click.option(
     "--out", type=options.PATH, help="NAME gets .png, .svg and .csv; NAME.pdf a PDF too.  [default: DIR/plot]"
 )
-@click.option("--metric", help="success_rate, mean_steps, mean_return, training_return or reward_per_step.")
+@click.option("--metric", help="success_rate, mean_steps, mean_return, training_return, reward_per_step or efficiency.")
 @click.option("--x", metavar="NAME", help="Draw final results against this value that a grid swept.")
 @click.option("--title")
 @click.option("--size", metavar="WIDTHxHEIGHT", callback=_size, help="In inches.")

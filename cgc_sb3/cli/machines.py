@@ -33,6 +33,23 @@ def _load(file_or_formula: str, dialect: str | None) -> "RewardMachine":
     return as_machine(file_or_formula, dialect=dialect)
 
 
+def _names_environment(source: str) -> bool:
+    return not os.path.isfile(source) and bool(re.fullmatch(ENV_ID, source))
+
+
+def _machine_of(source: str, dialect: str | None, env_args: dict[str, Any]) -> "RewardMachine":
+    """That of a file, a formula or an environment."""
+    from cgc_sb3.environments import task_of
+
+    if not _names_environment(source):
+        options.refuse_given("on a file or a formula", "env_args")
+        return _load(source, dialect)
+    options.refuse_given("on a world", "dialect")
+    if (task := task_of(source, env_args)) is None:
+        raise click.ClickException(f"{source} has no task machine")
+    return task
+
+
 def write_machine(machine: "RewardMachine", out: Path) -> None:
     """Write a picture, DOT or our own format, as the file's name says."""
     if out.suffix.lower() in options.PICTURES:
@@ -88,16 +105,7 @@ def show(
     source: str, target: Path | None, out: Path | None, dialect: str | None, env_args: dict[str, Any], force: bool
 ) -> None:
     """Draw a machine, or an environment's task."""
-    from cgc_sb3.environments import task_of
-
-    is_file = os.path.isfile(source)
-    if not is_file and re.fullmatch(ENV_ID, source):
-        options.refuse_given("on a world", "dialect")
-        if (loaded := task_of(source, env_args)) is None:
-            raise click.ClickException(f"{source} has no task machine")
-    else:
-        options.refuse_given("on a file or a formula", "env_args")
-        loaded = _load(source, dialect)
+    loaded, is_file = _machine_of(source, dialect, env_args), os.path.isfile(source)
     out = _one_output(target, out) or Path(source if is_file else "machine").with_suffix(".png")
     with options.output(out, force, (*options.PICTURES, *DOT_SUFFIXES)) as written:
         write_machine(loaded, written)
@@ -121,19 +129,31 @@ def convert(file: str, target: Path | None, out: Path | None, dialect: str | Non
 
 
 @machine.command()
-@given_machine
-@click.option(
-    "--agent", "agents", multiple=True, required=True, metavar="NAME=EVENT,...", help="What one agent sees. Repeatable."
-)
+@click.argument("file", metavar="FILE-or-FORMULA-or-ENV")
+@click.option("--agent", "agents", multiple=True, metavar="NAME=EVENT,...", help="What one agent sees. Repeatable.")
+@options.env_arg
+@options.imports
 @click.option("--out", type=options.PATH, help="A folder for a sound split's NAME.rm.  [default: standard output]")
 @dialect
 @options.force
 @options.as_json
-def split(file: str, agents: tuple[str, ...], out: Path | None, dialect: str | None, force: bool, as_json: bool) -> int:
-    """Project a team's machine onto each agent's events. Exits with status 1 if the split is not sound."""
+def split(
+    file: str,
+    agents: tuple[str, ...],
+    out: Path | None,
+    dialect: str | None,
+    env_args: dict[str, Any],
+    force: bool,
+    as_json: bool,
+) -> int:
+    """Project a team's machine onto each agent's events. Exits with status 1 if the split is not sound.
+
+    A world with roles has its own events, and needs no --agent.
+    """
     from cgc_envs.machines.projection import split_machine
 
-    result = split_machine(_load(file, dialect), _events_by_agent(agents))
+    team, events = _machine_of(file, dialect, env_args), _events_by_agent(agents) or _roles_of(file, env_args)
+    result = split_machine(team, events)
     machines = {agent: projection.machine for agent, projection in result.projections.items()}
     texts = {agent: share.to_text() for agent, share in machines.items()}
     lines = [f"# {agent}: {len(share.states):,} states" for agent, share in machines.items()]
@@ -151,6 +171,14 @@ def split(file: str, agents: tuple[str, ...], out: Path | None, dialect: str | N
     record = {"sound": result.is_sound, "counterexample": example, "states": states, "machines": texts}
     options.emit(as_json, record, "\n".join(lines))
     return int(not result.is_sound)
+
+
+def _roles_of(source: str, env_args: dict[str, Any]) -> dict[str, list[str]]:
+    from cgc_sb3.environments import full_id, has_roles, make
+
+    if not _names_environment(source) or not has_roles(full_id(source)):
+        raise click.UsageError("say what each agent sees, with --agent NAME=EVENT,...")
+    return {agent: list(share.machine.propositions) for agent, share in make(source, env_args).projections.items()}
 
 
 def _events_by_agent(agents: tuple[str, ...]) -> dict[str, list[str]]:

@@ -174,7 +174,7 @@ def findse(
 def play(env: str, seed: int | None, env_args: dict[str, Any], **style: Any) -> None:
     """Play a world with the arrow keys."""
     from cgc_envs.render.style import Style
-    from cgc_sb3.runs.watching import play_by_hand
+    from cgc_sb3.runs.playing import play_by_hand
 
     play_by_hand(env, env_args, seed, click.echo, Style(**style))
 

@@ -62,7 +62,9 @@ def _axes(options: dict[str, Any], env_id: str) -> Iterator[Axis]:
             takes_list = key in LIST_HYPERPARAMETERS if table == "hyperparameters" else _takes_list(env_id, key)
             if not takes_list or _depth(value) > max(1, _default_depth(env_id, key)):
                 yield Axis(table, key, value)
-    yield from (Axis(None, key, value) for key, value in options.items() if isinstance(value, list))
+    for key, value in options.items():
+        if isinstance(value, list) and key != "tasks":
+            yield Axis(None, key, value)
 
 
 def _takes_list(env_id: str, name: str) -> bool:

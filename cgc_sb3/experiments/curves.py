@@ -1,6 +1,8 @@
 """Learning curves read from runs, and their summary over seeds."""
 
+import json
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +12,7 @@ from scipy import stats
 from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError
 from cgc_envs.files import PARTIAL
+from cgc_envs.solving import solve_each
 from cgc_sb3.environments import display_name
 from cgc_sb3.experiments.axes import Point, describe_point
 from cgc_sb3.experiments.job import RESULT
@@ -18,6 +21,7 @@ from cgc_sb3.runs.folder import RECORD, RunFolder, comparable, read_json
 from cgc_sb3.runs.settings import Controls, Settings
 
 WINDOW_EPISODES = 100
+"""For each task."""
 TRAINING_POINTS = 200
 
 
@@ -42,10 +46,16 @@ class Run(NamedTuple):
             return np.asarray(np.interp(steps, self.column("step"), np.nan_to_num(self.column(metric))))
         # A mean over the latest training episodes, which is what the published tabular curves show.
         ends, lengths, returns, _ = self.folder.episodes(self.checkpoint).T
-        totals = np.append(0, np.cumsum(returns / lengths if metric == "reward_per_step" else returns))
+        totals = np.append(0, np.cumsum(returns if metric == "training_return" else returns / lengths))
         last = np.minimum(np.maximum(ends.searchsorted(steps, "right"), 1), len(ends))
-        first = np.maximum(last - WINDOW_EPISODES, 0)
-        return np.asarray((totals[last] - totals[first]) / np.maximum(last - first, 1))
+        first = np.maximum(last - WINDOW_EPISODES * max(1, len(self.result.get("tasks", ()))), 0)
+        means = (totals[last] - totals[first]) / np.maximum(last - first, 1)
+        return np.asarray(means / self._best_reward_per_step() if metric == "efficiency" else means)
+
+    def _best_reward_per_step(self) -> float:
+        """That of the quickest policy, as a mean over the run's tasks."""
+        env_args = json.dumps(self.settings.env_args, sort_keys=True)
+        return _best_reward_per_step(self.settings.env, env_args)
 
     def final(self, metric: str) -> float:
         """The metric in the final evaluation, or where that lacks it, at the end of the curve."""
@@ -60,6 +70,15 @@ class Run(NamedTuple):
     def seconds(self, steps: Array) -> Array:
         """The training time that it took to get to these steps."""
         return np.asarray(np.interp(steps, np.append(0, self.column("step")), np.append(0, self.column("seconds"))))
+
+
+@cache
+def _best_reward_per_step(env_id: str, env_args: str) -> float:
+    solutions = solve_each(env_id, **json.loads(env_args))
+    rates = [each.best_return / each.best_steps for each in solutions if each.best_return and each.best_steps]
+    if len(rates) < len(solutions):
+        raise InputError(f"efficiency needs a task that some policy is sure to be paid for, unlike {env_id}'s")
+    return float(np.mean(rates))
 
 
 class Curve(NamedTuple):
@@ -101,8 +120,9 @@ def find_curves(folders: Iterable[Path]) -> list[Curve]:
     namesakes: dict[tuple[str, str, str], dict[str, list[Run]]] = {}
     for run in map(_read_run, sorted(paths)):
         name = str(run.result.get("method") or _describe(run.settings))
+        seeded = {"seed": 0} | {f"--env-arg {argument}": 0 for argument in run.result.get("seeded", ())}
         all_but_the_seed = repr(
-            sorted((comparable(run.settings) | {"seed": 0, "code": run.folder.record.code_digest}).items())
+            sorted((comparable(run.settings) | seeded | {"code": run.folder.record.code_digest}).items())
         )
         key = display_name(run.settings.env), name, repr(run.result.get("point", {}))
         namesakes.setdefault(key, {}).setdefault(all_but_the_seed, []).append(run)

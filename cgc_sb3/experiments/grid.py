@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field, field_validator
 
 from cgc_envs.errors import InputError, check_choice, check_count
 from cgc_envs.files import MEGABYTE, check_version, read_text
-from cgc_sb3.environments import full_id
+from cgc_sb3.environments import full_id, parameters_of
 from cgc_sb3.experiments.axes import PREFIXES, each_point
 from cgc_sb3.experiments.job import Job, Logger, Module
 from cgc_sb3.runs.defaults import DATA_EPISODES
@@ -24,7 +24,7 @@ from cgc_sb3.user_modules import file_of, import_module
 VERSION = 1
 PAPERS = Path(__file__).parent / "papers"
 MAX_RUNS = 100_000
-METRICS = ("success_rate", "mean_steps", "mean_return", "training_return", "reward_per_step")
+METRICS = ("success_rate", "mean_steps", "mean_return", "training_return", "reward_per_step", "efficiency")
 QUICK_STEPS, QUICK_SEEDS, QUICK_EPISODES = 10_000, 2, 100
 
 
@@ -55,6 +55,8 @@ class RunOptions(Options):
     """What a grid may say of its runs: at the top, for one method, or under `quick`."""
 
     task: str | None = None
+    tasks: list[str] | None = None
+    """Several that take turns in one run. A list under `task` is swept instead."""
     problem: str | None = None
     data: str | None = None
     logger: LoggerOptions | None = None
@@ -64,7 +66,9 @@ class RunOptions(Options):
 class SweptOptions(RunOptions):
     """A list may stand in place of any plain setting. `each_point` takes the lists apart."""
 
-    @field_validator(*(key for key in RunOptions.model_fields if key not in (*PREFIXES, "logger")), mode="wrap")
+    @field_validator(
+        *(key for key in RunOptions.model_fields if key not in (*PREFIXES, "logger", "tasks")), mode="wrap"
+    )
     @classmethod
     def _check_each(cls, value: Any, check: Any) -> Any:
         return list(map(check, value)) if isinstance(value, list) else check(value)
@@ -94,6 +98,8 @@ class Grid(SweptOptions):
     worlds: Annotated[list[str], ONE_OR_MORE]
     algorithms: Annotated[list[Annotated[Method, BeforeValidator(_method_table)]], ONE_OR_MORE]
     seeds: Annotated[list[Seed], BeforeValidator(_seed_list)] = [0, 1, 2, 3, 4]
+    vary_with_seed: Annotated[list[str], ONE_OR_MORE] = []
+    """Arguments of the environment that are given each run's seed, such as `map_seed`."""
     eval_episodes: Annotated[int, whole_number(1, MAX_EPISODES)] = 1000
     eval_policy: Annotated[str, one_of("policy", ("last", "best"))] | None = None
     figure: Figure = Figure()
@@ -179,7 +185,7 @@ def _jobs(grid: Grid, home: Path, seeds: list[int], quick: bool) -> list[Job]:
             if len(jobs) + len(seeds) > MAX_RUNS:
                 raise InputError(f"the grid makes more than {MAX_RUNS:,} runs")
             for seed in seeds:
-                job = template._replace(settings=template.settings.model_copy(update={"seed": seed}))
+                job = template._replace(settings=_seeded(template.settings, seed, grid), seeded=grid.vary_with_seed)
                 if jobs.setdefault(job.folder, job) is not job:
                     raise InputError(
                         f"{job.folder} is listed twice: give each algorithm its own `name`, each seed and value once"
@@ -187,6 +193,15 @@ def _jobs(grid: Grid, home: Path, seeds: list[int], quick: bool) -> list[Job]:
     if (grid.data or grid.logger) and not any(job.settings.needs_data for job in jobs.values()):
         raise InputError("no method uses the `data` or `logger`, which are for the guides linear and branching")
     return list(jobs.values())
+
+
+def _seeded(settings: Settings, seed: int, grid: Grid) -> Settings:
+    for name in grid.vary_with_seed:
+        check_choice(f"argument of {settings.env}", name, parameters_of(settings.env))
+        if name in settings.env_args:
+            raise InputError(f"{name} varies with the seed, so `env_args` cannot give it too")
+    env_args = settings.env_args | dict.fromkeys(grid.vary_with_seed, seed)
+    return settings.model_copy(update={"seed": seed, "env_args": env_args})
 
 
 def _merged(layers: Sequence[RunOptions]) -> dict[str, Any]:
@@ -217,7 +232,15 @@ def _job(env: str, method: Method, options: RunOptions, home: Path) -> Job:
     def completed(chosen: Options) -> Settings:
         env_args = {name: carried(value) for name, value in (options.env_args | chosen.env_args).items()}
         data_env_args = {name: carried(value) for name, value in chosen.data_env_args.items()}
-        changes = {"env_args": env_args, "data_env_args": data_env_args, "task": carried(chosen.task or options.task)}
+        changes: dict[str, Any] = {
+            "env_args": env_args,
+            "data_env_args": data_env_args,
+            "task": carried(chosen.task or options.task),
+        }
+        if options.tasks is not None:  # these are read here, and travel as one machine
+            if changes["task"]:
+                raise InputError("`task` and `tasks` are two ways to name the task: give one")
+            changes["task"] = [str(home / task) if os.path.isfile(home / task) else task for task in options.tasks]
         changes["problem"] = chosen.problem and home / str(chosen.problem)
         return complete(env, chosen.model_copy(update=changes))
 

@@ -59,6 +59,8 @@ class Job(NamedTuple):
     """Either "best" or "last". None is the last, but lets a finished run of format 1 stand, which scored its best."""
     point: Point = {}
     modules: Sequence[Module] = ()
+    seeded: Sequence[str] = ()
+    """The environment's arguments that vary with the seed."""
 
     @property
     def folder(self) -> Path:
@@ -152,6 +154,6 @@ def _train_and_score(job: Job, scratch: Path) -> Path:
     train_here(job.settings, run, data=data)
     changed = {name: local(value) for name, value in job.eval_env_args.items()}
     result = evaluate(run, job.eval_episodes, job.settings.seed, job.eval_policy != "best", changed)
-    record = {"method": job.method, "point": job.point, **result, "conditions": job.conditions()}
+    record = {"method": job.method, "point": job.point, "seeded": job.seeded, **result, "conditions": job.conditions()}
     (run / RESULT).write_text(json.dumps(record, indent=2))
     return run

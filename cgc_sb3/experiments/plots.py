@@ -24,6 +24,7 @@ AXIS_NAMES = {
     "mean_return": "Return, greedy",
     "training_return": "Return, last 100 training episodes",
     "reward_per_step": "Reward per step, last 100 episodes",
+    "efficiency": "Reward per step ÷ the best",
 }
 CURVE_COLUMNS = ("world", "method", "metric", "seeds", "step", "seconds", "iqm", "low", "high")
 SWEEP_COLUMNS = ("world", "method", "metric", "seeds", "swept", "value", "iqm", "low", "high")
@@ -202,6 +203,8 @@ def _optimum(curves: list[Curve], figure: Figure) -> float | None:
         return figure.optimum
     runs = [curve.runs[0] for curve in curves]
     first = runs[0].settings
+    if runs[0].result.get("seeded"):
+        return None
     if any(run.settings.agents or run.folder.record.files or run.settings.env_args != first.env_args for run in runs):
         return None
     if any(run.result.get("conditions", {}).get("eval_env_args") for run in runs):
@@ -210,7 +213,7 @@ def _optimum(curves: list[Curve], figure: Figure) -> float | None:
         solution = cgc_envs.solve(first.env, **first.env_args)
     except InputError:  # too large to solve, no World, or not registered here
         return None
-    if solution.best_steps is None or figure.metric == "reward_per_step":
+    if solution.best_steps is None or figure.metric in ("reward_per_step", "efficiency"):
         return None
     best: Any = {"success_rate": 1.0, "mean_steps": solution.best_steps}.get(figure.metric, solution.best_return)
     return float(best / figure.scale)

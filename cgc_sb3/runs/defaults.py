@@ -37,27 +37,39 @@ def default_guide(world: "WorldFacts") -> str:
     return "task" if world.has_task else "none"
 
 
-def default_shaping(tuned_name: str, guide: str, learner: "type[Learner]") -> str:
-    """The shaping that goes with a guide."""
-    if guide == "task" and learner.takes_shaping:
-        return str(tuned_file(tuned_name).get("shaping", "none"))
-    return {"branching": "progress", "linear": learner.linear_shaping}.get(guide, "none")
+class Tuned:
+    """The files of `tuned/` that are for one environment. Later ones win.
 
-
-def tuned_file(name: str) -> dict[str, Any]:
-    """A file of `tuned/`, if there is one. Beside its entries, a world's may name its default `algo` and `shaping`."""
-    path = TUNED / f"{name}.toml"
-    return tomllib.loads(path.read_text(encoding="utf-8")) if path.is_file() else {}
-
-
-def tuned_settings(name: str, case: Mapping[str, list[Any]]) -> dict[str, Any]:
-    """The entries of a file of `tuned/` that apply, merged. `case` has the run's names for each key of a `when`.
-
-    Beside hyperparameters they may hold `steps`, `counterfactual`, and the `weakness` for which a pairing is refused.
+    :param names: Their names, after "every-world".
     """
-    values: dict[str, Any] = {}
-    for entry in tuned_file("every-world")["tuned"] + tuned_file(name).get("tuned", []):
-        when = {key: names if isinstance(names, list) else [names] for key, names in entry.pop("when").items()}
-        if all(any(own in names for own in case[key]) for key, names in when.items()):
-            values |= entry
-    return values
+
+    def __init__(self, *names: str) -> None:
+        paths = filter(Path.is_file, (TUNED / f"{name}.toml" for name in ("every-world", *names)))
+        self._files = [tomllib.loads(path.read_text(encoding="utf-8")) for path in paths]
+
+    def _named(self, key: str, otherwise: str) -> str:
+        return str(next((file[key] for file in reversed(self._files) if key in file), otherwise))
+
+    @property
+    def algorithm(self) -> str:
+        """The default one for discrete actions."""
+        return self._named("algo", "dqn")
+
+    def shaping(self, guide: str, learner: "type[Learner]") -> str:
+        """The one that goes with a guide."""
+        if guide == "task" and learner.takes_shaping:
+            return self._named("shaping", "none")
+        return {"branching": "progress", "linear": learner.linear_shaping}.get(guide, "none")
+
+    def settings(self, case: Mapping[str, list[Any]]) -> dict[str, Any]:
+        """The entries that apply, merged. `case` has the run's names for each key that a `when` may have.
+
+        Beside hyperparameters they may hold `steps`, and the `weakness` for which a pairing is refused.
+        """
+        values: dict[str, Any] = {}
+        for entry in (entry for file in self._files for entry in file["tuned"]):
+            when = {key: names if isinstance(names, list) else [names] for key, names in entry["when"].items()}
+            if all(any(own in names for own in case[key]) for key, names in when.items()):
+                values |= entry
+        values.pop("when", None)
+        return values

@@ -16,7 +16,8 @@ from threadpoolctl import ThreadpoolController
 from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError
 from cgc_envs.guidance.guide import Guide
-from cgc_sb3.agents.radar import RadarExtractor
+from cgc_envs.lookup import find_attribute
+from cgc_sb3.agents.radar import RadarExtractor, groups_by_effect
 from cgc_sb3.runs.checkpoint import under_prefix, with_prefix
 from cgc_sb3.runs.facts import WorldFacts
 from cgc_sb3.runs.features import extractor_for
@@ -114,8 +115,7 @@ class Sb3Learner(Learner):
     def build(self) -> None:
         """Make a fresh model on fresh environments."""
         env, arguments = BatchVecEnv(self.stack.batch(self.n_worlds)), self.model_arguments()
-        extractor = RadarExtractor if self.values.radar else extractor_for(env.observation_space)
-        arguments["policy_kwargs"]["features_extractor_class"] = extractor
+        arguments["policy_kwargs"] |= self._extractor(env)
         policy = self.policy_class
         if policy == "MlpPolicy" and isinstance(env.observation_space, spaces.Dict):
             policy = "MultiInputPolicy"
@@ -124,6 +124,15 @@ class Sb3Learner(Learner):
         except (AssertionError, ValueError) as error:  # how SB3 refuses an argument or a space
             raise InputError(f"{self.settings.algo} cannot be built: {error}") from error
         self.model.set_logger(Logger(None, []))
+
+    def _extractor(self, env: BatchVecEnv) -> dict[str, Any]:
+        if not self.values.radar:
+            return {"features_extractor_class": extractor_for(env.observation_space)}
+        machine = find_attribute(env, "machine")
+        # A network with a head for each state is not shown which it is in.
+        is_shown = machine and not (self.needs_machine or machine.counters or machine.definition.features)
+        groups = groups_by_effect(machine) if is_shown else None
+        return {"features_extractor_class": RadarExtractor, "features_extractor_kwargs": {"groups": groups}}
 
     def on_step(self, rewards: Array, dones: Array, infos: list[dict[str, Any]]) -> None:
         """Called after each step of the environments, before the model sees it."""

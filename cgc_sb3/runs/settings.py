@@ -150,16 +150,18 @@ def with_stored_task(env_id: str, options: Options) -> Options:
     return options.model_copy(update=changes)
 
 
-def _tuned_name(env_id: str) -> str:
-    """The file of `tuned/` that is for this environment."""
+def _tuned_for(env_id: str) -> defaults.Tuned:
     if has_roles(env_id):
-        return "roles"
-    return env_id if is_ours(env_id) else "other-environments"
+        return defaults.Tuned("roles", env_id)
+    return defaults.Tuned(env_id if is_ours(env_id) else "other-environments")
 
 
-def _default_algorithm(env_id: str, world: WorldFacts) -> str:
+def _algorithm(asked: str | None, tuned: defaults.Tuned, world: WorldFacts) -> str:
+    if asked is not None:
+        stand_in = learner_class(asked).stand_in_for_floats
+        return stand_in if stand_in and world.has_floats else asked
     if issubclass(world.actions, spaces.Discrete):
-        return str(defaults.tuned_file(_tuned_name(env_id)).get("algo", "dqn"))
+        return tuned.algorithm
     return "sac" if issubclass(world.actions, spaces.Box) else "ppo"
 
 
@@ -178,6 +180,23 @@ def _check_controls(settings: Settings, world: WorldFacts) -> None:
         raise InputError("--frames is for a lone agent, without --counterfactual")
 
 
+def _check_guide(settings: Settings, world: WorldFacts) -> None:
+    guide, shaping, name = settings.guide, settings.shaping, display_name(settings.env)
+    if settings.needs_data and not world.takes_data and not is_ours(settings.env):
+        raise InputError(f"--guide {guide} needs a --problem or a --task, since {name} has none of its own")
+    if settings.needs_data and not world.takes_data:
+        cause = "hides something that is no thing in a place" if world.hides_state else "has no one fixed map"
+        raise InputError(f"{name} {cause}, so data cannot guide it: use --guide task")
+    if guide == "linear" and not world.hides_things:
+        raise InputError(f"--guide linear needs things hidden in places, which {name} does not have")
+    if guide == "task" and not world.has_task:
+        raise InputError(f"{name} has no task machine for --guide task")
+    if shaping != "none" and guide == "none":
+        raise InputError(f"--shaping {shaping} needs a guide")
+    if shaping == "paper" and not settings.needs_data:
+        raise InputError("--shaping paper needs subgoals, which only --guide linear and branching have")
+
+
 def complete(env: str | MakeEnv, options: Options, seed: int = 0) -> Settings:
     """Fill in whatever `options` leave open with the best known value, and refuse what does not go together."""
     env = full_id(env)
@@ -186,19 +205,16 @@ def complete(env: str | MakeEnv, options: Options, seed: int = 0) -> Settings:
     if options.agents and is_world(env):
         check_count("agents", options.agents, high=MAX_AGENTS)
     world = facts_of(stack, as_problem(options.problem))
-    algo = options.algo or _default_algorithm(env, world)
-    if world.has_floats:
-        algo = learner_class(algo).stand_in_for_floats or algo
+    tuned = _tuned_for(env)
+    algo = _algorithm(options.algo, tuned, world)
     learner = learner_class(algo)
     guide = options.guide or learner.default_guide or defaults.default_guide(world)
-    shaping = options.shaping or defaults.default_shaping(_tuned_name(env), guide, learner)
-    case = {"algo": [algo, learner.family], "guide": [guide], "shaping": [shaping]}
-    case["task"] = [options.env_args.get("task", "")]
-    tuned = defaults.tuned_settings(_tuned_name(env), case)
-    steps = tuned.pop("steps", learner.default_steps) * world.n_tasks
-    steps *= 2 if options.agents and not has_roles(env) else 1
-    counterfactual = tuned.pop("counterfactual", False) and options.frames == 1
-    weakness = tuned.pop("weakness", None)
+    shaping = options.shaping or tuned.shaping(guide, learner)
+    task = options.env_args.get("task")
+    values = tuned.settings({"algo": [algo, learner.family], "guide": [guide], "shaping": [shaping], "task": [task]})
+    steps, weakness = values.pop("steps", learner.default_steps) * world.n_tasks, values.pop("weakness", None)
+    if options.agents and not has_roles(env):
+        steps *= 2
     settings = Settings(
         env=env,
         algo=algo,
@@ -206,28 +222,16 @@ def complete(env: str | MakeEnv, options: Options, seed: int = 0) -> Settings:
         seed=check_count("seed", seed, low=0, high=2**128),
         guide=guide,
         shaping=shaping,
-        counterfactual=counterfactual if options.counterfactual is None else options.counterfactual,
+        counterfactual=bool(options.counterfactual),
         agents=options.agents or world.team_size,
         task=options.task,
         problem=options.problem,
         env_args=options.env_args,
         **{control: getattr(options, control) for control in Controls.model_fields},
-        hyperparameters=learner.Hyperparameters.parse(tuned).changed(options.hyperparameters).model_dump(),
+        hyperparameters=learner.Hyperparameters.parse(values).changed(options.hyperparameters).model_dump(),
     )
     _check_controls(settings, world)
-    if settings.needs_data and not world.takes_data and not is_ours(env):
-        raise InputError(f"--guide {guide} needs a --problem or a --task, since {name} has none of its own")
-    if settings.needs_data and not world.takes_data:
-        cause = "hides something that is no thing in a place" if world.hides_state else "has no fixed map to learn"
-        raise InputError(f"{env} {cause}, so data cannot guide it: use --guide task")
-    if guide == "linear" and not world.hides_things:
-        raise InputError(f"--guide linear needs things hidden in places, which {name} does not have")
-    if guide == "task" and not world.has_task:
-        raise InputError(f"{name} has no task machine for --guide task")
-    if shaping != "none" and guide == "none":
-        raise InputError(f"--shaping {shaping} needs a guide")
-    if shaping == "paper" and not settings.needs_data:
-        raise InputError(f"--shaping {shaping} needs subgoals, which only --guide linear and branching have")
+    _check_guide(settings, world)
     learner.check(settings, world)
     if weakness and options.guide is None:
         raise InputError(f"{algo} does not learn {name}: {weakness}. To run it as a baseline, add --guide {guide}")

@@ -14,6 +14,8 @@ from cgc_sb3.runs.learner import Learner
 from cgc_sb3.runs.schema import Fraction
 from cgc_sb3.runs.settings import Settings
 
+InitialValue = Annotated[float, Field(ge=-1e9, le=1e9)]
+
 
 class TabularLearner(Learner):
     """Trains a model that has `QLearning`'s interface."""
@@ -22,7 +24,7 @@ class TabularLearner(Learner):
         learning_rate: Fraction = 0.5
         final_learning_rate: Fraction = 0.5
         epsilon: Fraction = 0.1
-        initial_value: Annotated[float, Field(ge=-1e9, le=1e9)] = 2.0
+        initial_value: InitialValue = 2.0
 
     default_steps = 300_000
     steps_between_saves = 50_000

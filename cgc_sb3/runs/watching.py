@@ -1,23 +1,18 @@
-"""Watching a run's episodes, and playing by hand."""
+"""Watching a run's episodes."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import Any
 
-import cgc_envs
 from cgc_envs.arrays import Array
-from cgc_envs.envs.registry import make, world_of
 from cgc_envs.errors import InputError, check_count
 from cgc_envs.files import PathLike
-from cgc_envs.lookup import find_attribute
 from cgc_envs.render.display import FRAMES_PER_SECOND, displays_of
 from cgc_envs.render.style import DEFAULT_STYLE, Style
-from cgc_envs.wrappers import SubgoalObservation
 from cgc_sb3.env_stack import EnvStack
-from cgc_sb3.environments import display_name, our_id
+from cgc_sb3.environments import display_name
 from cgc_sb3.runs.agent import load_policy
-from cgc_sb3.runs.defaults import default_data
-from cgc_sb3.runs.evaluation import play
+from cgc_sb3.runs.evaluation import by_team, play
 from cgc_sb3.runs.settings import seed_for
 
 PAUSE_FRAMES = 8
@@ -38,9 +33,10 @@ def episode_frames(
         with closing(_drawn(actor.stack, style)) as env:
             for totals in play(env, actor, seed_for("evaluation", seed, episode)):
                 yield (frame := env.render()[0])
-                if totals.lengths[0] >= max_steps:
+                if totals.lengths.max() >= max_steps:
                     break
         yield from [frame] * PAUSE_FRAMES
+        totals = by_team(totals, 1)
         outcome = ", success" if totals.successes[0] > 0 else ""
         report(f"Episode {episode + 1}: {totals.lengths[0]:.0f} steps, return {totals.returns[0]:g}{outcome}")
 
@@ -56,11 +52,11 @@ def _drawn(stack: EnvStack, style: Style) -> Any:
     return SidePanel(env, display_name(stack.env_id).rpartition("/")[2], style)
 
 
-def open_window(title: str, advice: str) -> Any:
+def open_window(title: str, advice: str, frames_per_second: int = FRAMES_PER_SECOND) -> Any:
     """A window on a real screen. `advice` ends the message if there is none."""
     from cgc_envs.render.window import Window  # loads pygame
 
-    window = Window(title, FRAMES_PER_SECOND)
+    window = Window(title, frames_per_second)
     if window.is_invisible:
         window.close()
         raise InputError(f"there is no screen to open a window on{advice}")
@@ -76,37 +72,3 @@ def show(frames: Iterator[Array], title: str) -> None:
             if not window.is_open:
                 return
             window.show(frame)
-
-
-def play_by_hand(
-    env_id: str,
-    env_args: dict[str, Any],
-    seed: int | None,
-    report: Callable[[str], object],
-    style: Style = DEFAULT_STYLE,
-) -> None:
-    """Play with the arrow keys until the window is closed. `report` gets a line on each episode."""
-    env_id = our_id(env_id, "played by hand")
-    world_of(env_id, **env_args)  # it refuses what is not the world's, such as a second render mode
-    env = make(env_id, render_mode="rgb_array", **env_args)
-    (display,) = displays_of(env)
-    display.reveals = False
-    display.restyle(style)
-    with closing(open_window(f"{env_id}: arrow keys to move, Esc to leave", "")) as window:
-        if find_attribute(env, "problem") is not None:
-            env = SubgoalObservation(env, cgc_envs.find_guidance(env, default_data(make(env_id, **env_args), 0)))
-        env.reset(seed=seed)
-        steps, total, over = 0, 0.0, False
-        while True:
-            frame: Any = env.render()
-            window.show(frame, wait=False)
-            if (action := window.next_action()) is None:
-                return
-            if over:  # the last frame stays until a key is pressed
-                env.reset()
-                steps, total, over = 0, 0.0, False
-                continue
-            _, reward, terminated, truncated, _ = env.step(action)
-            steps, total, over = steps + 1, total + float(reward), terminated or truncated
-            if over:
-                report(f"{steps} steps, return {total:g}. Press an arrow key to play again.")

@@ -119,7 +119,7 @@ def branches_of(branch):
 
 
 def test_the_tree_shares_out_the_episodes_as_the_posterior_does(doors_guide):
-    tree = decision_tree(Branching(doors_guide.planner))
+    tree = decision_tree(Branching(doors_guide.planner, doors_guide.features))
     assert tree.stops[0] == "button"
     for fork in (branch for branch in branches_of(tree) if branch.branches):
         assert sum(child.chance for child in fork.branches) == pytest.approx(fork.chance, abs=NEGLIGIBLE)
@@ -130,7 +130,7 @@ def test_the_tree_shares_out_the_episodes_as_the_posterior_does(doors_guide):
 
 @pytest.mark.parametrize("max_leaves", [1, 6, 12])
 def test_the_tree_is_folded_to_size(max_leaves, warehouse_guide):
-    plan = Branching(warehouse_guide.planner)
+    plan = Branching(warehouse_guide.planner, warehouse_guide.features)
     tree = decision_tree(plan, max_leaves)
     assert max_leaves - 4 <= tree.n_leaves <= max_leaves < decision_tree(plan, 100).n_leaves
     assert any(not leaf.is_finished for leaf in branches_of(tree) if not leaf.branches)

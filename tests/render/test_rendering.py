@@ -17,7 +17,7 @@ from cgc_envs.render.palette import ROOMS
 from cgc_envs.render.video import write_video
 from cgc_envs.render.window import Window
 from cgc_envs.wrappers import GuidedShaping, Labels, NoisyLabels, RewardMachineObservation, SubgoalObservation
-from cgc_sb3.runs.watching import play_by_hand
+from cgc_sb3.runs.playing import play_by_hand
 
 DOORS, LAYOUT = "cgc/LockedDoors-v0", {"layout": {"apple": "red", "key1": "green", "key2": "blue"}}
 

@@ -10,7 +10,7 @@ from cgc_envs.errors import InputError
 from cgc_envs.guidance.follower import Situation
 from cgc_envs.guidance.inference.problem import ORIGIN, Site
 from cgc_envs.guidance.planning import evidence
-from cgc_envs.guidance.planning.plan import DONE, FAILED, Knowledge, Plan, Stage, ignorance_in
+from cgc_envs.guidance.planning.plan import DONE, FAILED, Features, Knowledge, Plan, Stage, ignorance_in
 from cgc_envs.guidance.planning.planner import Planner
 from cgc_envs.guidance.planning.rollouts import NONE
 from cgc_envs.machines.definition import Definition, Edge
@@ -29,6 +29,8 @@ class Node(NamedTuple):
     knowledge: Knowledge | None
     """None until things are in place."""
     subgoal: Site
+    has_entered: bool = False
+    """Whether the agent has been in the subgoal's place, if that changes what it is shown."""
 
 
 class Case(NamedTuple):
@@ -52,7 +54,8 @@ class Arrival(NamedTuple):
 class Branching:
     """The planner's decisions, where each thing is either ruled out of a place or not."""
 
-    def __init__(self, planner: Planner) -> None:
+    def __init__(self, planner: Planner, features: Features) -> None:
+        self.features = features
         self.planner, self.problem, self.atlas = planner, planner.problem, planner.atlas
         self.bits = {place: 1 << number for number, place in enumerate(self.problem.places)}
         self.root = Node(self.problem.initial, None, self.problem.outset)
@@ -134,7 +137,15 @@ class Branching:
             groups.append([*group, Case(formula, None, target, knowledge)])
         return groups
 
+    def _field_of(self, node: Node) -> int:
+        return self.atlas.field(node.subgoal, self._state_numbers[node.task_state])
+
     def _after(self, node: Node, case: Case) -> Node:
+        after = self._decided(node, case)
+        has_entered = case.place == after.subgoal.place or (node.has_entered and after.subgoal == node.subgoal)
+        return after._replace(has_entered=has_entered and self._field_of(after) in self.features.from_outside)
+
+    def _decided(self, node: Node, case: Case) -> Node:
         here = Site(None, case.place) if case.place else self.problem.outset
         if case.task_state != node.task_state:
             is_its_step = node.subgoal.label and node.subgoal.place == case.place
@@ -187,8 +198,8 @@ class Branching:
                 raise InputError(NOT_A_MACHINE.format(f"it has over {MAX_CASES:,} edges"))
             arrivals: list[tuple[float, State]] = [(each.chance, name_of(each.node)) for each in self.arrivals(node)]
             stages[names[node]] = Stage(node.subgoal, node.task_state, node.knowledge, arrivals)
-            field = self.atlas.field(node.subgoal, self._state_numbers[node.task_state])
-            features.setdefault(self.atlas.name_of(field), []).append(names[node])
+            shown = self.features.names[self.features.shown(self._field_of(node), node.has_entered)]
+            features.setdefault(shown, []).append(names[node])
         failing = [FAILED] if any(edge.target == FAILED for edge in edges) else []
         states, features[DONE] = [*names.values(), DONE, *failing], [DONE, *failing]
         definition = Definition("s0", edges, [DONE], failing, states, features=features, source="the plan")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -16,6 +17,21 @@ from cgc_envs.machines.machine import RewardMachine, State
 DONE, FAILED = "task.done", "task.failed"
 Knowledge = tuple[int, ...]
 """For each thing, a bit for every place where it may still be."""
+
+
+class Features(NamedTuple):
+    """The subgoals that a learner can be shown. Goals that lie the same way are one subgoal."""
+
+    names: tuple[str, ...]
+    of_field: dict[int, int]
+    from_outside: dict[int, int]
+    """The feature that a field is shown as until the agent enters its place, where that leads the very same way.
+
+    A learner then needs to learn the way to a place only once, and not again for each step that may happen there.
+    """
+
+    def shown(self, field: int, has_entered: bool) -> int:
+        return self.of_field[field] if has_entered else self.from_outside.get(field, self.of_field[field])
 
 
 @dataclass(frozen=True)

@@ -45,8 +45,8 @@ class ReportsSuccess(gym.Wrapper[Any, Any, Any, Any]):
         return obs, reward, terminated, truncated, info | {"is_success": float(reward) > 0}
 
 
-def make(render_mode: str | None = None) -> gym.Env[Any, Any]:
-    env = gym.make("MiniGrid-MemoryS13-v0", render_mode=render_mode, disable_env_checker=True)
+def make(**arguments: Any) -> gym.Env[Any, Any]:
+    env = gym.make("MiniGrid-MemoryS13-v0", disable_env_checker=True, **arguments)
     names = [f"{name}_in_room" for name in THINGS] + [f"at_{name}" for name in THINGS]
     space = gym.spaces.Box(0, 1, (7 * 7 * len(KINDS) + 4,))
     return gym.wrappers.TransformObservation(ReportsSuccess(Labels(env, labels, names)), encode, space)

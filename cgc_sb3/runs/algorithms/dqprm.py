@@ -6,17 +6,17 @@ import cgc_envs
 from cgc_envs.tabular.team_world import agent_name
 from cgc_sb3.agents.teams import DQPRM
 from cgc_sb3.runs.schema import Fraction
-from cgc_sb3.runs.tabular_learner import RoleLearner
+from cgc_sb3.runs.tabular_learner import InitialValue, RoleLearner
 
 
 class DqprmLearner(RoleLearner):
     class Hyperparameters(RoleLearner.Hyperparameters):
-        learning_rate: Fraction = 1.0
-        final_learning_rate: Fraction = 0.05
-        initial_value: float = 1.0
+        final_learning_rate: Fraction = 0.01
+        epsilon: Fraction = 0.3
+        initial_value: InitialValue = 0.5
         help_chance: Fraction = 0.3
 
-    default_steps = 30_000
+    default_steps = 50_000
     takes_shaping = False
 
     def new_model(self, arguments: dict[str, Any]) -> DQPRM:
