@@ -1,5 +1,6 @@
 """The worlds for teams. Importing this puts them in PettingZoo's registry."""
 
+import inspect
 from functools import partial
 from typing import Any
 
@@ -40,6 +41,8 @@ class _Team:
         if self.task is not None:
             raise InputError(f"the roles of {id} belong to its own task, so it takes no other")
         if n_agents not in (None, len(self.world.roles)):
+            if "n_agents" not in inspect.signature(type(self.world)).parameters:
+                raise InputError(f"{id} is for {len(self.world.roles)} agents, not for {n_agents!r}")
             self.world, _ = world_of(id, **arguments, n_agents=n_agents)
         self.size = len(self.world.roles)
 

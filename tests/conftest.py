@@ -9,6 +9,7 @@ import pytest
 from hypothesis import settings
 
 import cgc_envs
+from cgc_envs.envs.registry import TEAM_WORLDS
 
 os.environ["SDL_VIDEODRIVER"] = "dummy"
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -83,3 +84,27 @@ def examples():
     yield EXAMPLES
     for id in gym.registry.keys() - known:
         del gym.registry[id]
+
+
+class Lever(cgc_envs.TeamWorld):
+    """One agent pulls a lever, which lets the other through a gate to its goal."""
+
+    grid = cgc_envs.Grid.open(2, 4)
+    roles = (
+        cgc_envs.Role((0, 0), {"lever": [(0, 3)]}, barred=[(1, column) for column in range(4)]),
+        cgc_envs.Role((1, 0), {"goal": [(1, 3)]}, ["lever"], {"lever": [(0, 2), (1, 2)]}),
+    )
+
+    def task(self):
+        return cgc_envs.RewardMachine.from_text("initial a\naccepting z\na -> b : lever\nb -> z : goal; reward 1")
+
+
+@pytest.fixture
+def lever():
+    """Registers a user's world with roles as Lever-v0, for one test."""
+    import pettingzoo
+
+    cgc_envs.register_team_world("Lever-v0", Lever, 30)
+    yield Lever
+    for registry in (TEAM_WORLDS, pettingzoo.parallel_registry, pettingzoo.aec_registry):
+        del registry["Lever-v0"]

@@ -41,7 +41,11 @@ class SoloEnv(gym.Env[Array, Any]):
         self._begin()
 
     def _begin(self) -> None:
-        self._cell, self._state, self._happened = int(self._tables.starts[self._agent]), self.share.machine.states[0], 0
+        self._cell, self._state, self._happened = (
+            int(self._tables.starts[self._agent]),
+            self.share.machine.definition.initial,
+            0,
+        )
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
         super().reset(seed=seed)

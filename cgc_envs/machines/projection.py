@@ -130,6 +130,7 @@ def _project(team: RewardMachine, team_moves: Moves, seen: set[str]) -> Projecti
     finished = frozenset(state_of[state] for state in state_of if state in team.accepting)
     hopeful = {state_of[state] for state in state_of if state not in team.failing}
     initial, *later = moves
+    steps_left = _steps_left(moves, finished)
     definition = Definition(
         initial,
         edges=[
@@ -139,10 +140,11 @@ def _project(team: RewardMachine, team_moves: Moves, seen: set[str]) -> Projecti
         ],
         accepting=[state for state in later if state in finished and not moves[state]],
         failing=[state for state in later if state not in hopeful],
-        states=list(moves),
+        # From the end backwards, or an agent that starts in the corner would see only zeros, which PettingZoo warns of.
+        states=sorted(moves, key=steps_left.__getitem__),
         propositions=[event for event in team.propositions if event in seen],
     )
-    return Projection(RewardMachine(definition), state_of, moves, finished, _steps_left(moves, finished))
+    return Projection(RewardMachine(definition), state_of, moves, finished, steps_left)
 
 
 def _steps_left(moves: Moves, finished: frozenset[str]) -> dict[str, int]:

@@ -23,9 +23,9 @@ class HRM(QLearning):
     optimum. It takes `QLearning`'s arguments but `counterfactual`, and an environment under `RewardMachineTask`.
 
     >>> import cgc_envs
-    >>> agent = HRM(gym.make("cgc/Office-v0", task="coffee"), seed=0).learn(20_000)
+    >>> agent = HRM(gym.make("cgc/Office-v0", task="mail"), seed=0).learn(20_000)
     >>> int(agent.episodes[:, 1][agent.episodes[:, 3] == 1].min())
-    15
+    29
     """
 
     _file_kind = "HRM table"

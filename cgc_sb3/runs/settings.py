@@ -48,7 +48,7 @@ GuideName = Annotated[str, one_of("guide", defaults.GUIDES)]
 ShapingName = Annotated[
     str, one_of("shaping", defaults.SHAPINGS), AfterValidator(lambda name: "progress" if name == "legs" else name)
 ]
-TeamSize = Annotated[int, whole_number(1, 100)]
+TeamSize = Annotated[int, whole_number(1, 64)]
 EnvArgs = dict[str, Annotated[Any, AfterValidator(_as_stored)]]
 
 

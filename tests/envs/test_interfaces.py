@@ -33,6 +33,11 @@ TASKS = {
 }
 CASES = [pytest.param(id, SHORT, id=id) for id in IDS]
 CASES += [pytest.param(TAXI, {"slip": 0.3, "task": task}, id=name) for name, task in TASKS.items()]
+CASES += [pytest.param(OFFICE, SHORT | {"task": ["coffee", "F a", "mail"]}, id="several tasks")]
+CASES += [
+    pytest.param("cgc/Water-v0", {"max_episode_steps": 25, "task": task}, id=f"Water {task}")
+    for task in ("t9", "F red | F blue", None, ["t9", "t10"])
+]
 
 
 def plain_stack(id, arguments):
@@ -101,7 +106,8 @@ def test_make_parallel_env_and_the_sb3_adapter_match_the_plain_stack(id, argumen
     actions = actions_for(plain.action_space, 300)
     expected = episodes(plain, 6, actions)
     np.testing.assert_equal(episodes(gym.make(id, **arguments), 6, actions), expected)
-    np.testing.assert_equal(team_episodes(cgc_envs.parallel_env(id, 1, **arguments), 6, actions), expected)
+    if id in IDS and not isinstance(arguments.get("task"), list):  # or else it takes no team
+        np.testing.assert_equal(team_episodes(cgc_envs.parallel_env(id, 1, **arguments), 6, actions), expected)
     batch = BatchVecEnv(gym.make_vec(id, 2, autoreset_mode="Disabled", **arguments))
     np.testing.assert_equal(sb3_episodes(batch, 5, actions, row=1), as_sb3(expected))
 

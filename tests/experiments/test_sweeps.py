@@ -125,7 +125,7 @@ def test_the_papers_experiments_are_valid(name):
         ('["q"', '["q", "q"', "listed twice"),
         ('["q"', '["dqnn"', "did you mean 'dqn'"),
         ("counterfactual = true", 'counterfactual = "false"', "counterfactual must be a valid boolean"),
-        ("counterfactual = true", 'agents = "2"', "agents must be a whole number from 1 to 8, not '2'"),
+        ("counterfactual = true", 'agents = "2"', "agents must be a whole number from 1 to 64, not '2'"),
         ("seeds = 3", "quick = { step = 1 }", "quick: unknown key 'step'; did you mean 'steps'"),
         ("seeds = 3", "quick = { hyperparameters = { gama = 1 } }", "did you mean 'gamma'"),
         ("seeds = 3", "logger = { epsilom = 1 }", "did you mean 'epsilon'"),

@@ -35,3 +35,17 @@ def test_it_learns_a_memory_as_good_as_the_perfect_one():
     delta = learned.delta
     assert (delta[delta, np.arange(delta.shape[1])] == delta).all()  # a state entered on l loops on l
     assert {edge.reward for edge in learned.machine.definition.edges} == {0, 1}
+
+
+def test_a_cue_that_predicts_only_the_reward_is_remembered():
+    label_sets, rng = [frozenset({name}) for name in ("red", "blue", "hall", "left", "right")], np.random.default_rng(0)
+    with_rewards, without = Traces(), Traces()
+    for cue, turn in rng.integers(2, size=(60, 2)):
+        labels = np.array([cue, 2, 2, 3 + turn])
+        with_rewards.add(label_sets, labels, np.array([0, 0, 0, (cue == turn) * rng.uniform(0.5, 1)]))
+        without.add(label_sets, labels)
+    machine = learning.search(with_rewards, 3, 0, 0.002).machine
+    red, blue = (machine.step(machine.step(machine.initial, cue)[0], "hall")[0] for cue in ("red", "blue"))
+    assert machine.step(red, "left")[1] > 0 == machine.step(red, "right")[1]
+    assert machine.step(blue, "right")[1] > 0 == machine.step(blue, "left")[1]
+    assert len(learning.search(without, 3, 0, 0.002).machine.states) == 1

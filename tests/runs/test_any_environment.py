@@ -164,7 +164,7 @@ def test_watching_puts_the_panel_beside_the_environment_s_own_frame():
         ("train CartPole-v1 --set tau=high", "tau must be a valid number"),
         ("train Countdown-v0 --task F(rang)", "rang"),
         ("train Countdown-v0 --task F(ring) --counterfactual --set n_steps=3", "n-step returns"),
-        ("train Countdown-v0 --task F(ring) --task G(ring)", "one --task"),
+        ("train Countdown-v0 --task F(ring) --task F(ring)", "given twice"),
         ("train this:Countdown-v0", "unknown environment ID"),
         ("train Mine-v0", "pass --import"),
         ("train Mine-v0 --import mine.py", "cannot import mine.py: no such file"),

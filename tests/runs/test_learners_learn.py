@@ -29,6 +29,11 @@ def line():
     return gym.wrappers.TimeLimit(Labels(Line(), label, ["left", "right"]), 15)
 
 
+def corridor():
+    return gym.wrappers.TransformAction(line(), lambda action: np.float32([2 * action - 1]), gym.spaces.Discrete(2))
+
+
+SOON = {"max_episode_steps": 100}
 THERE_AND_BACK = {"task": "F (left & F right)", "counterfactual": True, "steps": 3000}
 BRIEF = {
     "learning_starts": 600,
@@ -53,6 +58,17 @@ CASES = {
     "recurrent-ppo": (TAXI, {"algo": "recurrent-ppo", "steps": 25_000, "hyperparameters": SMALL_LSTM}, 0.9),
     "sac": (line, {"algo": "sac", "hyperparameters": BRIEF | {"ent_coef": 0.01}, **THERE_AND_BACK}, 0.9),
     "td3": (line, {"algo": "td3", "hyperparameters": BRIEF, **THERE_AND_BACK}, 0.9),
+    "hrm": ("Office-v0", {"algo": "hrm", "steps": 40_000}, 0.95),
+    "deep-hrm": (
+        corridor,
+        {"algo": "deep-hrm", "task": "F left & F right", "steps": 6000, "hyperparameters": HASTY},
+        0.9,
+    ),
+    "dqprm": ("Buttons-v0", {"steps": 30_000, "env_args": SOON}, 0.95),
+    "iql": ("Rendezvous-v0", {"algo": "iql", "steps": 60_000, "env_args": SOON}, 0.9),
+    "central-q": ("Lever-v0", {"algo": "central-q", "steps": 20_000}, 0.9),
+    "roles": ("Rendezvous-v0", {"algo": "ddqn", "steps": 30_000, "env_args": SOON}, 0.9),
+    "water": ("Water-v0", {"steps": 40_000, "env_args": {"max_episode_steps": 60}}, 0.7),
     "team": (TAXI, {"algo": "ddqn", "agents": 2, "steps": 8000, "hyperparameters": HASTY}, 0.9),
     "potential": (TAXI, {"algo": "ddqn", "shaping": "potential", "steps": 20_000, "hyperparameters": HASTY}, 0.8),
     "replay": ("LetterWorld-v0", {"algo": "ddqn", "counterfactual": True, "steps": 50_000}, 0.9),
@@ -60,7 +76,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("name", sorted({*CASES, *algorithm_files()}))
-def test_it_learns(name, tmp_path, monkeypatch):
+def test_it_learns(name, tmp_path, monkeypatch, lever):
     monkeypatch.setattr(loop, "VALIDATIONS", 1)
     monkeypatch.setattr(loop, "VALIDATION_EPISODES", 2)
     env, options, least_success = CASES[name]

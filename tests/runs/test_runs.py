@@ -16,12 +16,13 @@ import torch
 
 import cgc_envs
 from cgc_envs import InputError
-from cgc_envs.envs.registry import world_ids
+from cgc_envs.envs.registry import suite_ids, world_ids
 from cgc_sb3 import evaluate, train
 from cgc_sb3.runs import defaults, loop, training
 from cgc_sb3.runs.agent import Actor, restore_learner
 from cgc_sb3.runs.algorithms import algorithm_files, learner_class
 from cgc_sb3.runs.folder import RunFolder, locked
+from cgc_sb3.runs.sb3_learner import Sb3Learner
 from cgc_sb3.runs.settings import Options, complete
 from cgc_sb3.runs.tables import EpisodeLog
 from cgc_sb3.runs.watching import episode_frames
@@ -37,7 +38,7 @@ NO_SENSE = {
 
 
 def tiny(algo):
-    if algo == "q":
+    if not issubclass(learner_class(algo), Sb3Learner):
         return {}
     if "ppo" in algo:
         return {"n_steps": 8, "batch_size": 64}
@@ -50,10 +51,27 @@ def few_validations(monkeypatch):
     monkeypatch.setattr(loop, "VALIDATION_EPISODES", 10)
 
 
-@pytest.mark.parametrize("algo", [name for name in algorithm_files() if name not in ("sac", "td3")])
-@pytest.mark.parametrize("id", world_ids())
+FOR_ROLES, WITH_OPTIONS = ("dqprm", "iql", "central-q"), ("hrm", "deep-hrm")
+LONE = [name for name in algorithm_files() if name not in ("sac", "td3", *FOR_ROLES, *WITH_OPTIONS)]
+PAIRINGS = [(id, algo) for id in world_ids() for algo in LONE]
+PAIRINGS += [(f"cgc/{name}-v0", algo) for name in ("Office", "Cookie", "LetterWorld") for algo in WITH_OPTIONS]
+PAIRINGS += [("cgc/Water-v0", algo) for algo in ("dqn", "ddqn", "dqrm", "hrm", "q", "ppo", "dqprm")]
+PAIRINGS += [("cgc/Rendezvous-v0", algo) for algo in (*FOR_ROLES, "dqn", "ppo", "q")]
+NO_SENSE |= {("Cookie", algo): "machine that pays" for algo in WITH_OPTIONS}
+NO_SENSE |= {("LetterWorld", algo): "counters" for algo in WITH_OPTIONS}
+NO_SENSE |= {("Water", "q"): "whole numbers", ("Water", "dqprm"): "with roles", ("Rendezvous", "q"): "a team cannot"}
+
+
+@pytest.mark.parametrize(("id", "algo"), PAIRINGS)
 def test_every_algorithm_trains_resumes_evaluates_and_is_watched_on_every_world(id, algo, tmp_path, few_validations):
     options = {"algo": algo, "env_args": {"max_episode_steps": 40}, "hyperparameters": tiny(algo)}
+    if id in ("cgc/Water-v0", "cgc/Rendezvous-v0"):
+        options["hyperparameters"] = tiny("dqn" if algo == "hrm" else algo)
+        options["hyperparameters"] |= {"n_envs": 16} if options["hyperparameters"] else {}
+    if algo == "lrm-dqrm":
+        options["guide"] = "none"  # which runs it even where it does not learn
+    elif algo in (*WITH_OPTIONS, *FOR_ROLES):
+        options["guide"] = "task"
     if reason := NO_SENSE.get((id[4:-3], algo)):
         with pytest.raises(InputError, match=reason):
             train(id, tmp_path / "run", steps=256, **options)
@@ -270,7 +288,7 @@ def test_last_is_the_final_policy_and_the_default_is_the_best(taxi_run, tmp_path
 
 
 def test_a_policy_that_never_finishes_gets_only_short_trials(tmp_path):
-    with mock.patch.object(loop, "score", wraps=loop.score) as score:
+    with mock.patch.object(loop, "play_episodes", wraps=loop.play_episodes) as score:
         train(TAXI, tmp_path, algo="q", guide="none", steps=20, env_args={"max_episode_steps": 1})
     assert [call.args[1] for call in score.call_args_list] == [loop.TRIAL_EPISODES] * loop.VALIDATIONS
 
@@ -313,9 +331,20 @@ def test_clear_spellings_are_understood():
 def test_every_tuned_entry_is_valid_and_applies_to_something():
     names = {name: {name, learner_class(name).family} for name in algorithm_files()}
     for path in defaults.TUNED.rglob("*.toml"):
-        assert path.stem in ("every-world", "other-environments") or f"{path.parent.name}/{path.stem}" in gym.registry
+        is_general = path.stem in ("every-world", "other-environments", "roles")
+        assert is_general or f"{path.parent.name}/{path.stem}" in suite_ids()
         for entry in tomllib.loads(path.read_text())["tuned"]:
-            when, _ = entry.pop("when"), entry.pop("steps", None)
-            assert when.keys() <= {"algo", "shaping"} and when.get("shaping", "none") in defaults.SHAPINGS[:4]
-            matching = [name for name in names if when.get("algo", name) in names[name]]
-            assert matching and all(learner_class(name).Hyperparameters.parse(entry, path) for name in matching)
+            when = {key: set(np.atleast_1d(names)) for key, names in entry.pop("when").items()}
+            assert when.keys() <= {"algo", "guide", "shaping", "task"}
+            assert when.get("shaping", set()) <= set(defaults.SHAPINGS[:4])
+            assert when.get("guide", set()) <= set(defaults.GUIDES)
+            assert when.get("algo", set()) <= set().union(*names.values())
+            matching = [name for name in names if when.get("algo", names[name]) & names[name]]
+            values = {key: value for key, value in entry.items() if key not in ("steps", "weakness")}
+            assert matching and all(learner_class(name).Hyperparameters.parse(values, path) for name in matching)
+
+
+def test_a_pairing_that_does_not_learn_is_refused_unless_asked_for_as_a_baseline():
+    with pytest.raises(InputError, match=r"lrm-dqrm does not learn cgc/LockedDoors-v0: .* add --guide none"):
+        complete("LockedDoors-v0", Options(algo="lrm-dqrm"))
+    assert complete("LockedDoors-v0", Options(algo="lrm-dqrm", guide="none")).guide == "none"

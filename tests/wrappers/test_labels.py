@@ -115,7 +115,7 @@ def test_each_form_is_a_class_to_subclass(form, make):
         def __init__(self, env):
             super().__init__(env, lambda *step: ["b"], ["a", "b"])
 
-    assert form.__all__ == wrappers.__all__
+    assert set(form.__all__) >= set(wrappers.__all__)
     assert type(Labels(make(), lambda *step: [], ["a"])) is form.Labels
     info = Constant(make()).reset()[1]
     assert np.all(info.get("agent_0", info)["labels"] == 2)

@@ -109,7 +109,7 @@ def test_a_step_towards_the_subgoal_is_free_and_no_ending_is_faked(doors_guide):
     env = shaped_doors(gym.make(DOORS, slip=0), doors_guide, "progress")
     env.reset(seed=0)
     steps = [env.step(action) for action in (2, 0, 2, 2, 2, 2)]
-    assert [step[1] for step in steps] == pytest.approx([0, -0.2, 0, 0, 0, 0])
+    assert [step[1] for step in steps] == pytest.approx([0, -0.6, 0, 0, 0, 0])
     assert not any(step[2] for step in steps)
 
 
@@ -130,7 +130,17 @@ def test_single_and_vector_shaping_agree(doors_guide, mode, write):
 def test_subgoal_modes_need_data():
     env = gym.make("cgc/Office-v0")
     with pytest.raises(cgc_envs.InputError, match="needs a guide from data"):
-        GuidedShaping(env, cgc_envs.find_guidance(env), 0.9, "legs")
+        GuidedShaping(env, cgc_envs.find_guidance(env), 0.9, "paper")
+
+
+def test_progress_from_a_machine_alone_pays_for_edges_and_charges_for_failing():
+    env = gym.make("cgc/Office-v0", task="patrol")
+    env = GuidedShaping(env, cgc_envs.find_guidance(env))
+    env.reset(seed=0)
+    # Onto `a`, off it and on again, and then into a plant.
+    assert [env.step(action)[1] for action in (3, 1, 3, 1, 1, 1)] == pytest.approx([0.2, 0, 0, 0, 0, -1])
+    with pytest.raises(cgc_envs.InputError, match="accepting state"):
+        GuidedShaping(cookie := gym.make("cgc/Cookie-v0"), cgc_envs.find_guidance(cookie))
 
 
 @pytest.mark.parametrize(

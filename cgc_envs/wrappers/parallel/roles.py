@@ -77,7 +77,7 @@ class OwnMachineObservation(_Numbered):
         self._states: dict[Any, str] = {}
 
     def begin(self, agents: list[Any], obs: ByAgent, infos: ByAgent) -> None:
-        self._states = {agent: share.machine.states[0] for agent, share in self.projections.items()}
+        self._states = {agent: share.machine.definition.initial for agent, share in self.projections.items()}
         self._read(agents, obs, infos)
 
     def advance(self, agents: list[Any], actions: ByAgent, step: JointStep) -> None:

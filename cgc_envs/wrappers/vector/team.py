@@ -145,7 +145,7 @@ class OwnProgress(EpisodeWrapper):
         self._values = np.zeros((len(shares), max(len(share.moves) for share in shares)))
         for values, share in zip(self._values, shares):
             left = np.array([share.steps_left[state] for state in share.machine.states])
-            values[: len(left)] = -left / max(left[0], 1)
+            values[: len(left)] = -left / max(share.steps_left[share.machine.definition.initial], 1)
         self._latest = np.zeros(env.num_envs)
 
     def _value(self, obs: Array) -> Array:

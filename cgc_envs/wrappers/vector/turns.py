@@ -20,6 +20,12 @@ class TakeTurns(EpisodeWrapper):
         self.task_names, self.propositions = self.rota.names, self.rota.propositions
         self._seeds: list[int | None] = [None] * env.num_envs
         self._options: Info | None = None
+        if hasattr(env, "end_episodes"):  # one of our worlds, which then takes no spare step when a task ends
+            self.end_episodes = self._end_episodes
+
+    def _end_episodes(self, mask: Array) -> None:
+        self.env.end_episodes(mask)  # type: ignore[attr-defined]
+        self._ended, self._inner_ended = self._ended | mask, self._inner_ended | mask
 
     def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
         self._seeds, self._options = seeds_by_row(seed, self.num_envs), options
