@@ -16,7 +16,7 @@ from cgc_sb3.runs.settings import seed_for
 from cgc_sb3.runs.training import train
 from cgc_sb3.runs.watching import episode_frames
 
-ENV = "cgc/LockedDoors-v0"
+ENV, STEPS = "cgc/LockedDoors-v0", 20_000
 
 
 def run_demo(out: Path, seed: int, say: Callable[[str], object]) -> dict[str, object]:
@@ -26,8 +26,8 @@ def run_demo(out: Path, seed: int, say: Callable[[str], object]) -> dict[str, ob
     say(f"1. Logging {DEFAULT_DATA} in {ENV}.\n")
     data = default_data(env, seed_for("data", seed))
     summary = summarise(cgc_envs.find_guidance(env, data))
-    say(f"2. {describe(summary)}\n\n3. Training SB3's DQN on the plan's subgoals.")
-    train(ENV, out, data=data, seed=seed, progress_bar=True)
+    say(f"2. {describe(summary)}\n\n3. Training Double DQN on the plan's subgoals.")
+    train(ENV, out, algo="ddqn", steps=STEPS, data=data, seed=seed, progress_bar=True)
     result, optimum = evaluate(out, seed=seed, last=True), cgc_envs.solve(ENV).best_steps
     say(
         f"\n4. After {data.steps + result['train_steps']:,} steps in all ({data.steps:,} of them logged), "

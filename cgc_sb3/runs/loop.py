@@ -17,12 +17,14 @@ from cgc_sb3.runs.checkpoint import PROGRESS_COLUMNS, Checkpoint
 from cgc_sb3.runs.evaluation import Score, play_episodes, score
 from cgc_sb3.runs.folder import RunFolder
 from cgc_sb3.runs.learner import Learner
-from cgc_sb3.runs.settings import seed_for
+from cgc_sb3.runs.settings import Settings, seed_for
 
 VALIDATIONS = 20
 VALIDATION_EPISODES = 300
+SHORT_RUN = 100_000
+"""A run of fewer steps validates on a third of those, or validating would take longer than learning."""
 OTHER_VALIDATION_EPISODES = 20
-"""For an environment that is no `World`, which steps far more slowly."""
+"""For an environment that is none of our worlds, and steps far more slowly."""
 TRIAL_EPISODES = 16
 CHECKPOINT_SECONDS = 2.0
 
@@ -71,8 +73,7 @@ def _validate(learner: Learner, checkpoint: Checkpoint, envs: dict[Any, Any]) ->
     """Add a point to the learning curve, and keep the policy if it is the best so far."""
     actor, seed = Actor(learner), seed_for("validation", learner.settings.seed)
     rows = [dict(zip(PROGRESS_COLUMNS, row)) for row in checkpoint.progress.tolist()]
-    team_size, result = learner.settings.agents or 1, None
-    episodes = VALIDATION_EPISODES if is_ours(learner.settings.env) else OTHER_VALIDATION_EPISODES
+    team_size, episodes, result = learner.settings.agents or 1, _validation_episodes(learner.settings), None
     # Failures are the longest episodes, so a policy that has not been succeeding first gets a short trial.
     if episodes > 2 * TRIAL_EPISODES and (not rows or not rows[-1]["success_rate"] > 0):
         result = score(play_episodes(actor, math.ceil(TRIAL_EPISODES / team_size), seed, envs))
@@ -86,6 +87,12 @@ def _validate(learner: Learner, checkpoint: Checkpoint, envs: dict[Any, Any]) ->
     if all(_merit(latest) >= _merit(row) for row in rows if row["step"] == checkpoint.best_step):
         checkpoint.best, checkpoint.best_step = learner.policy(), learner.steps
     return latest
+
+
+def _validation_episodes(settings: Settings) -> int:
+    if not is_ours(settings.env):
+        return OTHER_VALIDATION_EPISODES
+    return math.ceil(VALIDATION_EPISODES / 3) if settings.steps < SHORT_RUN else VALIDATION_EPISODES
 
 
 def _merit(row: dict[str, float]) -> tuple[float, ...]:

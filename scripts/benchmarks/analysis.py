@@ -19,7 +19,7 @@ from timing import compare, per_second, rates, report, timed
 import cgc_envs
 from cgc_envs.envs.registry import world_ids
 from cgc_envs.machines import learning
-from cgc_envs.wrappers import Labels, RewardMachineTask
+from cgc_envs.wrappers import Labels, RewardMachineTask, SubgoalObservation
 from cgc_sb3.experiments.grid import PAPERS
 
 DOORS = "cgc/LockedDoors-v0"
@@ -137,6 +137,63 @@ def lrm():
         )
 
 
+def formulas_and_splits():
+    ten = " & ".join(f"F goal{number}" for number in range(10))
+    chain = "true"
+    for number in reversed(range(30)):
+        chain = f"F(step{number} & {chain})"
+    avoiding = chain + " & G !(" + " | ".join(f"hazard{number}" for number in range(10)) + ")"
+    for name, formula in (("10 goals in any order", ten), ("30 steps that avoid 10 hazards", avoiding)):
+        report(f"`from_ltl`, {name}", f"{timed(cgc_envs.RewardMachine.from_ltl, formula)[0]:.2f} s", goal="< 2 s")
+    team = cgc_envs.parallel_env("cgc/Rendezvous-v0", 10)
+    events = {agent: list(share.machine.propositions) for agent, share in team.projections.items()}
+    fresh = cgc_envs.RewardMachine.from_text(team.machine.to_text())
+    seconds, split = timed(cgc_envs.split_machine, fresh, events)
+    assert split.is_sound
+    report("Splitting and checking the machine of ten agents, 2,048 states", f"{seconds:.2f} s", goal="< 2 s")
+
+
+def decisions():
+    """The mean over 200 random episodes under a fresh guide."""
+    env = gym.make("cgc/Warehouse-v0", bays=16)
+    guide = cgc_envs.find_guidance(env, cgc_envs.explore(env, seed=0))
+    times, choose = [], guide.planner.choose
+
+    def timed_choose(*arguments):
+        seconds, goal = timed(choose, *arguments)
+        times.append(seconds)
+        return goal
+
+    guide.planner.choose = timed_choose
+    cgc_envs.collect(SubgoalObservation(env, guide), 200, seed=1)
+    report("A decision of the plan, Warehouse with 16 bays", f"{1000 * np.mean(times[1:]):.2f} ms", goal="< 1 ms")
+
+
+WAITING = """
+import resource, sys, tempfile, time
+from cgc_sb3 import train
+with tempfile.TemporaryDirectory() as folder:
+    train({env!r}, folder + "/start-up", **{options!r} | {{"steps": 1000}})
+    began = time.perf_counter()
+    training = train({env!r}, folder + "/run", **{options!r}).seconds
+    print(time.perf_counter() - began, training, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000)
+"""
+
+
+def waiting():
+    """A short run comes first in each process, so that the libraries have loaded."""
+    tabular = {"algo": "q", "steps": 30_000_000}
+    for name, env, options, goal in (
+        ("a policy that never finishes", DOORS, {"guide": "none"}, "≤ 1.2×"),
+        ("30M tabular steps, LockedDoors", DOORS, tabular, "≤ 2×, < 500 MB"),
+        ("30M tabular steps, TaxiAirports", "cgc/TaxiAirports-v0", tabular, "≤ 2×, < 500 MB"),
+        ("30M tabular steps, Office", "cgc/Office-v0", tabular, "≤ 2×, < 500 MB"),
+    ):
+        whole, training, memory = map(float, python("-c", WAITING.format(env=env, options=options))[1].stdout.split())
+        ours = f"{whole:.1f} s, {memory:.0f} MB"
+        report(f"A whole run, {name}", ours, f"its training {training:.1f} s", whole / training, goal)
+
+
 def start_up():
     def best(*arguments):
         return min(python(*arguments)[0] for _ in range(5))
@@ -167,8 +224,8 @@ def start_up():
         report(
             "Whole commands on LockedDoors",
             ", ".join(f"`{name}` {cgc(name, *rest)[0]:.1f} s" for name, rest in commands.items()),
-            goal="`demo` ≤ 30 s",
+            goal="`demo` ≤ 7 s",
         )
 
 
-BENCHMARKS = (guidance, logs, machines, lrm, start_up)
+BENCHMARKS = (guidance, logs, machines, formulas_and_splits, decisions, lrm, waiting, start_up)

@@ -19,7 +19,7 @@ from cgc_envs.worlds.locked_doors_files import DEFAULT_MAP
 from cgc_envs.wrappers import GuidedShaping, Labels, RewardMachineObservation, RewardMachineTask, SubgoalObservation
 from cgc_sb3 import make_vec_env
 
-DOORS, MINIGRID = "cgc/LockedDoors-v0", "MiniGrid-DoorKey-8x8-v0"
+DOORS, WATER, MINIGRID = "cgc/LockedDoors-v0", "cgc/Water-v0", "MiniGrid-DoorKey-8x8-v0"
 RNG = np.random.default_rng(0)
 
 
@@ -146,8 +146,45 @@ def teams():
     report("A joint step of 1, 2, 4 and 8 agents", ", ".join(f"{cost:.1f}" for cost in costs) + " µs", goal="linear")
 
 
+def batched_teams():
+    peer = team_stepping(simple_spread_v4.parallel_env(N=3))
+    guide = guide_for(gym.make(DOORS))
+    for name, env, goal in (
+        ("LockedDoors", make_vec_env(DOORS, 256, n_agents=3).env, "≥ 1,000×"),
+        ("Buttons", make_vec_env("Buttons-v0", 256).env, "≥ 1,000×"),
+        ("Rendezvous", make_vec_env("Rendezvous-v0", 256, n_agents=3).env, "≥ 1,000×"),
+        ("LockedDoors, guided", make_vec_env(DOORS, 256, guide, "progress", n_agents=3).env, ""),
+        ("Buttons, as SB3's `VecEnv`", make_vec_env("Buttons-v0", 256), ""),
+    ):
+        compare(f"256 teams of three, joint steps, {name}", teams_stepping(env), "MPE2", peer, goal)
+
+
+def teams_stepping(env):
+    """Teams never reset themselves, but SB3's adapter resets them."""
+    batches = list(RNG.integers(4, size=(200, env.num_envs)))
+    env.reset()
+
+    def work():
+        for actions in batches:
+            step = env.step(actions)
+            if len(step) == 5 and (ended := step[2] | step[3]).any():
+                env.reset(options={"reset_mask": ended})
+        return len(batches) * env.num_envs // 3
+
+    return work
+
+
+def water():
+    minigrid = stepping(gym.make(MINIGRID))
+    taxi = batch_stepping(envpool.make_gymnasium("Taxi-v3", num_envs=256, num_threads=1), 256, 6)
+    for task in ("t1", "t9"):
+        compare(f"`gym.make`, Water {task}", stepping(gym.make(WATER, task=task)), "Minigrid", minigrid, "≥ 5×")
+        envs = gym.make_vec(WATER, 256, task=task)
+        compare(f"`make_vec` of 256, Water {task}", batch_stepping(envs, 256, 5), "EnvPool Taxi", taxi, "≥ 5×")
+
+
 def rendering():
-    for id in world_ids():
+    for id in (*world_ids(), WATER):
         env = gym.make(id, render_mode="rgb_array")
         env.reset()
         height, width, _ = env.render().shape
@@ -166,7 +203,7 @@ def large_maps():
     """The default map, with a hall added below it."""
     tiles, rooms = (part.split() for part in DEFAULT_MAP.read_text().split("\n\n"))
     for factor in (1, 10, 100):
-        extra = round(89 * (factor - 1) / 17)
+        extra = round(94 * (factor - 1) / 17)
         grids = [
             [*grid[:-1], *["#" + floor * 17 + "#"] * extra, grid[-1]] for grid, floor in ((tiles, "."), (rooms, "h"))
         ]
@@ -179,11 +216,21 @@ def large_maps():
             gym.make(DOORS, map=paths[1])
             peak = tracemalloc.get_traced_memory()[1] / 1e6
             tracemalloc.stop()
+            refusal = timed(refuses_to_solve, paths[0])[0] if factor == 100 else None
         report(
-            f"A map with {factor}× the cells: build, peak memory, steps",
+            f"A map of {len(env.unwrapped.tables.cells):,} cells: build, peak memory, steps",
             f"{seconds:.2f} s, {peak:.0f} MB, {per_second(rates(stepping(env))[0])}",
             goal="linear",
         )
+    report("`solve` refusing the last of those", f"{refusal:.2f} s", goal="≤ 3 s")
 
 
-BENCHMARKS = (single, outside, vector, sb3, teams, rendering, large_maps)
+def refuses_to_solve(path):
+    try:
+        cgc_envs.solve(DOORS, map=path)
+    except cgc_envs.InputError:
+        return
+    raise AssertionError("the map was solved")
+
+
+BENCHMARKS = (single, outside, vector, sb3, teams, batched_teams, water, rendering, large_maps)

@@ -129,4 +129,20 @@ def training():
         report(f"Training `{algo}` on LockedDoors", per_second(steps / seconds))
 
 
-BENCHMARKS = (tabular, tabular_loops, updates, whole_training, replay, training)
+def team_training():
+    """From the start of a run, since a team meets new situations for longer."""
+    world = gym.make("cgc/LockedDoors-v0")
+    data = cgc_envs.explore(world, seed=0)
+
+    def seconds(algo, agents):
+        settings = complete("cgc/LockedDoors-v0", Options(algo=algo, agents=agents, steps=30_000 // (agents or 1)))
+        learner = learner_class(algo)(settings, cgc_envs.find_guidance(world, data))
+        return timed(learner.advance, settings.steps)[0]
+
+    for algo in ("dqn", "ddqn", "ppo"):
+        lone, team = map(min, zip(*((seconds(algo, None), seconds(algo, 2)) for _ in range(2))))
+        work = f"Training `{algo}` for 30,000 rows of LockedDoors, two agents"
+        report(work, f"{team:.2f} s", f"one agent {lone:.2f} s", team / lone, "≤ 1.2×")
+
+
+BENCHMARKS = (tabular, tabular_loops, updates, whole_training, replay, training, team_training)
