@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 OUT ?= runs/demo-$(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: demo test test-learning lint bench
+.PHONY: demo test test-learning lint docs bench
 
 demo: $(VENV)/.base
 	$(BIN)/cgc demo --out $(OUT)
@@ -21,6 +21,9 @@ lint: $(VENV)/.test
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
+docs: $(VENV)/.docs
+	$(BIN)/sphinx-build --fail-on-warning --fresh-env --quiet docs build/docs
+
 bench: $(VENV)/.bench
 	$(BIN)/python scripts/benchmarks/run.py $(ONLY)
 
@@ -31,6 +34,6 @@ $(VENV)/.base: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable .
 	touch $@
 
-$(VENV)/.test $(VENV)/.bench: $(VENV)/.%: $(VENV)/.base
+$(VENV)/.test $(VENV)/.docs $(VENV)/.bench: $(VENV)/.%: $(VENV)/.base
 	$(INSTALL) --editable ".[$*]"
 	touch $@

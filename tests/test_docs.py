@@ -15,6 +15,7 @@ from stable_baselines3 import DQN
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
+from cgc_envs.envs.registry import TEAM_WORLDS
 from cgc_envs.wrappers import GuidedShaping, SubgoalObservation
 from cgc_sb3 import QLearning
 from cgc_sb3.runs import algorithms
@@ -41,6 +42,7 @@ def scratch(tmp_path, monkeypatch, no_waiting):
     yield
     for id in gym.registry.keys() - ids:
         del gym.registry[id]
+    TEAM_WORLDS.pop("mine/Relay-v0", None)
     sys.modules.pop("examples.minigrid_fetch", None)
 
 

@@ -170,18 +170,18 @@ def decisions():
 
 
 WAITING = """
-import resource, sys, tempfile, time
+import re, tempfile, time
 from cgc_sb3 import train
 with tempfile.TemporaryDirectory() as folder:
     train({env!r}, folder + "/start-up", **{options!r} | {{"steps": 1000}})
     began = time.perf_counter()
     training = train({env!r}, folder + "/run", **{options!r}).seconds
-    print(time.perf_counter() - began, training, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000)
+    print(time.perf_counter() - began, training, re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """
 
 
 def waiting():
-    """A short run comes first in each process, so that the libraries have loaded."""
+    """A short run comes first in each process, so that the libraries have loaded. Memory is read as on Linux."""
     tabular = {"algo": "q", "steps": 30_000_000}
     for name, env, options, goal in (
         ("a policy that never finishes", DOORS, {"guide": "none"}, "≤ 1.2×"),
@@ -190,7 +190,7 @@ def waiting():
         ("30M tabular steps, Office", "cgc/Office-v0", tabular, "≤ 2×, < 500 MB"),
     ):
         whole, training, memory = map(float, python("-c", WAITING.format(env=env, options=options))[1].stdout.split())
-        ours = f"{whole:.1f} s, {memory:.0f} MB"
+        ours = f"{whole:.1f} s, {memory / 1000:.0f} MB"
         report(f"A whole run, {name}", ours, f"its training {training:.1f} s", whole / training, goal)
 
 

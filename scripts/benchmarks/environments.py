@@ -175,10 +175,10 @@ def teams_stepping(env):
 
 
 def water():
-    minigrid = stepping(gym.make(MINIGRID))
+    peer = stepping(gym.make(MINIGRID))
     taxi = batch_stepping(envpool.make_gymnasium("Taxi-v3", num_envs=256, num_threads=1), 256, 6)
     for task in ("t1", "t9"):
-        compare(f"`gym.make`, Water {task}", stepping(gym.make(WATER, task=task)), "Minigrid", minigrid, "≥ 5×")
+        compare(f"`gym.make`, Water {task}", stepping(gym.make(WATER, task=task)), "Minigrid", peer, "≥ 5×")
         envs = gym.make_vec(WATER, 256, task=task)
         compare(f"`make_vec` of 256, Water {task}", batch_stepping(envs, 256, 5), "EnvPool Taxi", taxi, "≥ 5×")
 
