@@ -1,7 +1,9 @@
 """Every snippet and command in the docs runs, a page at a time, and so does every script."""
 
+import dataclasses
 import doctest
 import importlib
+import inspect
 import json
 import re
 import runpy
@@ -119,3 +121,18 @@ def test_docstring_examples():
     paths = [path.relative_to(ROOT) for path in ROOT.glob("cgc_*/**/*.py") if ">>> " in path.read_text()]
     results = [doctest.testmod(importlib.import_module(".".join(path.with_suffix("").parts))) for path in paths]
     assert results and not any(result.failed for result in results)
+
+
+def test_the_reference_has_every_public_name_and_explains_each_argument():
+    listed = re.findall(r"^\.\. auto\w+:: (.+)\.(\w+)$", (ROOT / "docs" / "reference.md").read_text(), re.MULTILINE)
+    for package in ("cgc_envs", "cgc_envs.wrappers", "cgc_sb3"):
+        assert set(importlib.import_module(package).__all__) - {"Action"} <= {name for _, name in listed}
+    unexplained = []
+    for module, name in listed:
+        member = getattr(importlib.import_module(module), name)
+        if dataclasses.is_dataclass(member):  # its fields have docstrings of their own
+            continue
+        own = vars(member).get("__init__") if inspect.isclass(member) else member
+        arguments = set(inspect.signature(own).parameters) - {"self", "args", "kwargs"} if own else ()
+        unexplained += [f"{name}({each})" for each in arguments if f":param {each}:" not in member.__doc__]
+    assert unexplained == []

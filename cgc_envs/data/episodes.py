@@ -31,9 +31,13 @@ class Episodes:
     actions: Array | None = None
     """The action that led to each row."""
     rewards: Array | None = None
+    """The reward that came with each row."""
     times: Array | None = None
+    """Each row's `step`, if a log had that column."""
     lines: Array | None = None
+    """Each row's line in its log, for messages."""
     source: str = "the data"
+    """What messages call the data."""
     positions: Array | None = None
     """(rows, entries): `info["position"]`, or a log's position column."""
 

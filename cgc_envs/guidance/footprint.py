@@ -1,17 +1,13 @@
 """Telling whether a guide belongs with an environment, by what its data showed of the map."""
 
-import itertools
 from collections import Counter
 from dataclasses import dataclass, field
 
 from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError
 from cgc_envs.guidance.inference.problem import Site
-from cgc_envs.machines.machine import RewardMachine
 from cgc_envs.machines.propositions import Propositions
-from cgc_envs.machines.table import MachineTable
 
-MAX_PAIRS = 2000
 LEAST_CELLS = 2
 LEAST_DOUBT = 5
 """How often a cell must lack its place's label, or show a new one, never agreeing. Less may be noise."""
@@ -56,24 +52,3 @@ class FitWatch:
             raise InputError(
                 f"the guide comes from another map: its data has {place or 'no place'} where this one has {here}"
             )
-
-
-def check_task(guided: RewardMachine, paid: RewardMachine, propositions: Propositions) -> None:
-    """Raise if some labels, one after another, finish the guide's task but not the one that pays."""
-    if guided == paid or not paid.accepting:
-        return
-    ours, theirs = MachineTable(guided, propositions), MachineTable(paid, propositions)
-    ways: dict[tuple[int, int], tuple[str, ...]] = {(ours.initial, theirs.initial): ()}
-    queue = list(ways)
-    for state, other in itertools.islice(queue, MAX_PAIRS):  # the queue grows on the way
-        if theirs.accepting[other]:
-            continue
-        if ours.accepting[state]:
-            way = ", ".join(ways[state, other])
-            raise InputError(f"the guide is for another task: {way} finishes its task, but not this environment's")
-        for name in () if ours.terminal[state] else guided.propositions:
-            bit = propositions.bits[name]
-            pair = ours.moves[state][bit].target, other if theirs.terminal[other] else theirs.moves[other][bit].target
-            if pair not in ways:
-                ways[pair] = (*ways[state, other], name)
-                queue.append(pair)

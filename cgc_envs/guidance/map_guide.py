@@ -10,7 +10,7 @@ import numpy as np
 from cgc_envs.arrays import Array
 from cgc_envs.files import PathLike
 from cgc_envs.guidance.follower import FINISHED, UNDER_WAY, Aim
-from cgc_envs.guidance.footprint import Footprint, check_task
+from cgc_envs.guidance.footprint import Footprint
 from cgc_envs.guidance.guide import Guide
 from cgc_envs.guidance.inference.problem import ORIGIN, Problem
 from cgc_envs.guidance.planning.atlas import NO_FIELD, Atlas
@@ -18,7 +18,7 @@ from cgc_envs.guidance.planning.goals import Way
 from cgc_envs.guidance.planning.plan import DONE, Plan, Stage
 from cgc_envs.guidance.positions import Positions
 from cgc_envs.lookup import find_attribute, propositions_of
-from cgc_envs.machines.analysis import counter_bound
+from cgc_envs.machines.analysis import check_task, counter_bound
 from cgc_envs.machines.machine import RewardMachine, State
 from cgc_envs.machines.propositions import Propositions
 

@@ -1,5 +1,6 @@
 """What can be said of a machine without an environment."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,8 +10,11 @@ from cgc_envs.errors import InputError, at_line
 from cgc_envs.machines.definition import Edge
 from cgc_envs.machines.formulas import Constraints, all_of, negate, to_text, witness
 from cgc_envs.machines.machine import RewardMachine, State
+from cgc_envs.machines.propositions import Propositions
+from cgc_envs.machines.table import MachineTable
 
 MAX_VALUED_STATES = 200_000
+MAX_PAIRS = 2000
 
 
 def firing_edges(edges: list[Edge]) -> Iterator[tuple[Edge, bool]]:
@@ -105,3 +109,24 @@ def _graph(machine: RewardMachine) -> tuple[list[State], Array, Array, Array]:
         if len(states) > MAX_VALUED_STATES:
             raise InputError(f"the machine has over {MAX_VALUED_STATES:,} states with its counters: too many")
     return states, np.array(sources), np.array(targets), np.array(rewards)
+
+
+def check_task(guided: RewardMachine, paid: RewardMachine, propositions: Propositions) -> None:
+    """Raise if some labels, one after another, finish the guide's task but not the one that pays."""
+    if guided == paid or not paid.accepting:
+        return
+    ours, theirs = MachineTable(guided, propositions), MachineTable(paid, propositions)
+    ways: dict[tuple[int, int], tuple[str, ...]] = {(ours.initial, theirs.initial): ()}
+    queue = list(ways)
+    for state, other in itertools.islice(queue, MAX_PAIRS):  # the queue grows on the way
+        if theirs.accepting[other]:
+            continue
+        if ours.accepting[state]:
+            way = ", ".join(ways[state, other])
+            raise InputError(f"the guide is for another task: {way} finishes its task, but not this environment's")
+        for name in () if ours.terminal[state] else guided.propositions:
+            bit = propositions.bits[name]
+            pair = ours.moves[state][bit].target, other if theirs.terminal[other] else theirs.moves[other][bit].target
+            if pair not in ways:
+                ways[pair] = (*ways[state, other], name)
+                queue.append(pair)

@@ -51,10 +51,10 @@ red      -> done     : goal; reward 1
 class Buttons(TeamWorld):
     """Three agents open gates for each other, so that the first can reach its goal.
 
-    Actions: up, right, down, left, stay.
-    Observations: row, column, the state of the agent's own machine.
-    Rewards: 1 for all when agent 0 reaches the goal.
-    Episode end: the goal, or 1,000 joint steps.
+    :Actions: up, right, down, left, stay.
+    :Observations: row, column, the state of the agent's own machine.
+    :Rewards: 1 for all when agent 0 reaches the goal.
+    :Episode end: the goal, or 1,000 joint steps.
 
     :param n_agents: always 3.
     :param slip: the chance that a move goes to one side or the other.

@@ -24,10 +24,10 @@ south -> somewhere : button
 class Cookie(World[Cell | None]):
     """Press the button, find the cookie that it makes, eat it, and start again.
 
-    Actions: up, right, down, left.
-    Observations: row, column, and whether this room has a cookie on its left spot and on its right.
-    Rewards: 1 for each cookie.
-    Episode end: 5,000 steps.
+    :Actions: up, right, down, left.
+    :Observations: row, column, and whether this room has a cookie on its left spot and on its right.
+    :Rewards: 1 for each cookie.
+    :Episode end: 5,000 steps.
 
     :param slip: the chance that another action happens.
     """

@@ -34,10 +34,10 @@ TASKS = {
 class Craft(LabelledFloor):
     """Gather materials and take them to workshops, in the order that a recipe asks for.
 
-    Actions: up, right, down, left.
-    Observations: row, column; then the machine's state.
-    Rewards: 1 for finishing the task, which `task=` chooses from t1 to t10 (the default).
-    Episode end: the finished task, or 1,000 steps.
+    :Actions: up, right, down, left.
+    :Observations: row, column; then the machine's state.
+    :Rewards: 1 for finishing the task, which `task=` chooses from t1 to t10 (the default).
+    :Episode end: the finished task, or 1,000 steps.
 
     :param map_seed: chooses a generated map; 0 by default.
     :param map: the path of a map file, in place of a generated map.

@@ -22,10 +22,10 @@ repay -> done  : C; owed == 0; reward 1
 class LetterWorld(World[bool]):
     """Visit A until it turns into B, then visit C once for each A, and once more.
 
-    Actions: up, right, down, left.
-    Observations: the letter is B, row, column; then the machine's state and its counter.
-    Rewards: 1 for the last C, and -0.1 for every other step.
-    Episode end: the last C, or 500 steps.
+    :Actions: up, right, down, left.
+    :Observations: the letter is B, row, column; then the machine's state and its counter.
+    :Rewards: 1 for the last C, and -0.1 for every other step.
+    :Episode end: the last C, or 500 steps.
 
     :param slip: the chance that another action happens.
     """

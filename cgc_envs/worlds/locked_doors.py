@@ -41,11 +41,11 @@ class Rooms(NamedTuple):
 class LockedDoors(World[Rooms]):
     """Press the button, find two keys, open two doors and eat the apple.
 
-    Actions: up, right, down, left.
-    Observations: row, column, has key 1, has key 2, and whether this room shows key 1, key 2, the apple,
+    :Actions: up, right, down, left.
+    :Observations: row, column, has key 1, has key 2, and whether this room shows key 1, key 2, the apple,
         lock 1 and lock 2.
-    Rewards: 1 for the apple.
-    Episode end: the apple, or 1,000 steps.
+    :Rewards: 1 for the apple.
+    :Episode end: the apple, or 1,000 steps.
     Reset options: `{"layout": {"apple": "red", "key1": "green", "key2": "blue"}}` fixes the draw.
 
     :param slip: the chance that another action happens.

@@ -33,10 +33,10 @@ TASKS = {
 class Office(LabelledFloor):
     """Run errands in an office without stepping on a plant.
 
-    Actions: up, right, down, left.
-    Observations: row, column; then the machine's state.
-    Rewards: 1 for finishing the task, which `task=` chooses from coffee-and-mail, coffee, mail and patrol.
-    Episode end: the finished task, a plant, or 1,000 steps.
+    :Actions: up, right, down, left.
+    :Observations: row, column; then the machine's state.
+    :Rewards: 1 for finishing the task, which `task=` chooses from coffee-and-mail, coffee, mail and patrol.
+    :Episode end: the finished task, a plant, or 1,000 steps.
 
     :param slip: the chance that another action happens.
     """

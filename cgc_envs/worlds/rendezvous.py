@@ -18,10 +18,10 @@ GOALS = ((9, 7), (7, 9), (2, 9), (9, 9), (0, 9), (7, 0), (4, 0), (5, 0), (6, 9),
 class Rendezvous(TeamWorld):
     """All agents must stand on the meeting place at once, and then each goes to its own goal.
 
-    Actions: up, right, down, left, stay.
-    Observations: row, column, the state of the agent's own machine.
-    Rewards: 1 for all when the last agent has been to its goal.
-    Episode end: that, or 1,000 joint steps.
+    :Actions: up, right, down, left, stay.
+    :Observations: row, column, the state of the agent's own machine.
+    :Rewards: 1 for all when the last agent has been to its goal.
+    :Episode end: that, or 1,000 joint steps.
 
     :param n_agents: from 2 to 10.
     :param slip: the chance that a move goes to one side or the other.

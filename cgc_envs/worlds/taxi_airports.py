@@ -22,10 +22,10 @@ class Travellers(NamedTuple):
 class TaxiAirports(World[Travellers]):
     """Pick up traveller 1 and then traveller 2, without knowing at which airports they wait.
 
-    Actions: up, right, down, left.
-    Observations: row, column, traveller 1 is aboard, traveller 2 is here.
-    Rewards: 1 for picking up traveller 2.
-    Episode end: that pick-up, or 50 steps.
+    :Actions: up, right, down, left.
+    :Observations: row, column, traveller 1 is aboard, traveller 2 is here.
+    :Rewards: 1 for picking up traveller 2.
+    :Episode end: that pick-up, or 50 steps.
 
     :param traveller1: the first traveller's three probabilities, by airport.
     :param traveller2: the second's.

@@ -37,11 +37,11 @@ class Keys(NamedTuple):
 class TwoKeys(World[Keys]):
     """Fetch two keys, one at a time, to open two doors and reach the goal.
 
-    Actions: up, right, down, left.
-    Observations: row, column, has a key, and whether this room shows a key on its left spot, a key on its
+    :Actions: up, right, down, left.
+    :Observations: row, column, has a key, and whether this room shows a key on its left spot, a key on its
         right spot, door 1 locked and door 2 locked.
-    Rewards: 1 at the goal.
-    Episode end: the goal, or 5,000 steps.
+    :Rewards: 1 at the goal.
+    :Episode end: the goal, or 5,000 steps.
 
     :param slip: the chance that another action happens.
     """

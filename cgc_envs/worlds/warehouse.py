@@ -31,11 +31,11 @@ class Stock(NamedTuple):
 class Warehouse(World[Stock]):
     """Fetch the crate, the barrel and then the tyre, from bays that cannot be seen into from the aisle.
 
-    Actions: up, right, down, left.
-    Observations: row, column, how many things are fetched, and whether this bay shows the crate, the barrel
+    :Actions: up, right, down, left.
+    :Observations: row, column, how many things are fetched, and whether this bay shows the crate, the barrel
         and the tyre.
-    Rewards: 1 for the tyre.
-    Episode end: the tyre, or 500 steps.
+    :Rewards: 1 for the tyre.
+    :Episode end: the tyre, or 500 steps.
 
     :param bays: how many bays there are, from 4 to 16.
     :param layout_seed: chooses the possible layouts and their probabilities.

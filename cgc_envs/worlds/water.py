@@ -23,10 +23,10 @@ STRICT_TASKS = {"t9": "red green blue", "t10": "yellow cyan magenta"}
 class Water:
     """Steer among twelve drifting balls, and touch their colours in the order that a task asks for.
 
-    Actions: none, up, right, down, left; or with `continuous`, a thrust from -1 to 1 to the right and upwards.
-    Observations: position, velocity, and each ball's position and velocity relative to those; then the machine's state.
-    Rewards: 1 for finishing the task, which `task=` chooses from t1 (the default) to t10.
-    Episode end: the finished task, a wrong touch in t9 or t10, or 600 steps.
+    :Actions: none, up, right, down, left; or with `continuous`, a thrust from -1 to 1 to the right and upwards.
+    :Observations: position, velocity, and each ball's relative position and velocity; then the machine's state.
+    :Rewards: 1 for finishing the task, which `task=` chooses from t1 (the default) to t10.
+    :Episode end: the finished task, a wrong touch in t9 or t10, or 600 steps.
 
     :param continuous: whether an action is a thrust.
     :param start_seed: fixes where everything starts. By default each reset draws that anew.

@@ -115,24 +115,52 @@ def _adam_step(flat: Flat, adam: Adam, count: float) -> None:
 
 
 @compiled_for_floats
+def _distinct(features: Array) -> tuple[Array, Array]:
+    """The distinct rows, and each row's index among them. In a grid world most of a batch are repeats."""
+    words, slots = features.view(np.uint32), np.full(4 * len(features), -1)
+    firsts, index, count = np.empty(len(features), np.int64), np.empty(len(features), np.int64), 0
+    for row in range(len(features)):
+        code = np.uint32(0)
+        for column in range(words.shape[1]):
+            code = np.uint32(code + (words[row, column] >> np.uint32(16)) * np.uint32(column * column * 40503 + 977))
+        slot = np.int64(code % np.uint32(len(slots) - 1))
+        while slots[slot] >= 0 and not _are_equal(words, firsts[slots[slot]], row):
+            slot = (slot + 1) % len(slots)
+        if slots[slot] < 0:
+            slots[slot], firsts[count], count = count, row, count + 1
+        index[row] = slots[slot]
+    return features if count == len(features) else features[firsts[:count]], index
+
+
+@compiled_for_floats
+def _are_equal(words: Array, row: int, other: int) -> bool:
+    difference = np.uint32(0)
+    for column in range(words.shape[1]):
+        difference |= words[row, column] ^ words[other, column]
+    return bool(difference == 0)
+
+
+@compiled_for_floats
 def descend(flat: Flat, rows: Rows, adam: Adam, n_actions: int, n_updates: int) -> float:
     """Cut the rows into `n_updates` equal batches, make an update from each, and give the sum of their losses."""
     n_steps, n_rows, loss = len(rows.features) // n_updates, len(rows.steps) // n_updates, 0.0
     for update in range(n_updates):
         first = update * n_steps
-        next_features = rows.next_features[first : first + n_steps]
-        activations = _activations(flat.weights, flat.widths, rows.features[first : first + n_steps])
+        features, seen_as = _distinct(rows.features[first : first + n_steps])
+        next_features, next_seen_as = _distinct(rows.next_features[first : first + n_steps])
+        activations = _activations(flat.weights, flat.widths, features)
         values, next_values = activations[-1], outputs_of(flat.weights, flat.widths, next_features)
         next_target, slopes = outputs_of(flat.target, flat.widths, next_features), np.zeros_like(values)
         for row in range(update * n_rows, (update + 1) * n_rows):
             step, head = rows.steps[row] - first, rows.after[row] * n_actions
+            seen, following = seen_as[step], next_seen_as[step]
             best, taken = head, rows.before[row] * n_actions + rows.actions[row]
             for other in range(head + 1, head + n_actions):
-                if next_values[step, other] > next_values[step, best]:
+                if next_values[following, other] > next_values[following, best]:
                     best = other
-            error = values[step, taken] - (rows.rewards[row] + rows.discounts[row] * next_target[step, best])
+            error = values[seen, taken] - (rows.rewards[row] + rows.discounts[row] * next_target[following, best])
             clipped = min(max(error, -1.0), 1.0)  # the Huber loss's slope
-            slopes[step, taken] += clipped / n_rows
+            slopes[seen, taken] += clipped / n_rows
             loss += clipped * (error - clipped / 2) / n_rows
         _backward(flat, activations, slopes)
         _adam_step(flat, adam, adam.updates + update + 1)
