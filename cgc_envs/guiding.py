@@ -38,9 +38,9 @@ def find_guidance(
         and the task is the environment's own machine.
     :param map_data: Episodes from which to learn the map, if `data` has no positions.
     :param prior: "uniform" ignores what the data says of where things are, as a control.
-    :param generations: For Algorithm 1.
-    :param population: For Algorithm 1.
-    :param seed: For Algorithm 1.
+    :param generations: How many rounds the "sampled" method runs.
+    :param population: How many samples it draws in each.
+    :param seed: Fixes its draws.
     """
     is_plain = (plan, method, prior) == ("branching", "exact", "data")
     if data is None:

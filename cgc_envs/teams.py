@@ -12,6 +12,7 @@ from cgc_envs.envs.registry import TEAM_WORLDS, TeamSpec, full_id, world_of
 from cgc_envs.envs.team import WorldParallelEnv
 from cgc_envs.errors import InputError, check_choice, check_count
 from cgc_envs.machines.machine import RewardMachine
+from cgc_envs.machines.several import check_suits_a_team
 from cgc_envs.tabular.team_world import TeamWorld, agent_name
 from cgc_envs.tabular.world import MAX_AGENTS, World
 from cgc_envs.wrappers import RewardMachineTask, SubgoalObservation
@@ -35,6 +36,8 @@ class _Team:
         self.world, self.task = world_of(id, **arguments)
         if isinstance(self.world, World):
             self.size = check_count("n_agents", 2 if n_agents is None else n_agents, high=MAX_AGENTS)
+            if self.task is not None:
+                check_suits_a_team(self.task)
             return
         if not isinstance(self.world, TeamWorld):
             raise InputError(f"{id} is for a lone agent")

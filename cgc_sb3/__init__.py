@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from cgc_sb3.agents.deep_hrm import DeepHRM
     from cgc_sb3.agents.double_dqn import DoubleDQN
+    from cgc_sb3.agents.dqprm import DQPRM
     from cgc_sb3.agents.dqrm import DQRM
     from cgc_sb3.agents.hrm import HRM
     from cgc_sb3.agents.replay import CounterfactualReplayBuffer, relabeller_of
     from cgc_sb3.agents.tabular import QLearning
-    from cgc_sb3.agents.teams import DQPRM
     from cgc_sb3.runs.agent import load_agent
     from cgc_sb3.runs.evaluation import evaluate
     from cgc_sb3.runs.training import train
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "CounterfactualReplayBuffer": "agents.replay",
-    "DQPRM": "agents.teams",
+    "DQPRM": "agents.dqprm",
     "DeepHRM": "agents.deep_hrm",
     "HRM": "agents.hrm",
     "DQRM": "agents.dqrm",

@@ -72,6 +72,8 @@ class EnvStack:
 
     def __post_init__(self) -> None:
         if is_ours(self.env_id):
+            if "n_agents" in self.env_args:
+                raise InputError("give the size of the team with --agents, and not as an argument of the world")
             world_of(self.env_id, **self.env_args)  # it refuses the arguments by which `gym.make` would import a module
         if has_roles(self.env_id) and (self.miss or self.false_alarm or self.shaping not in ("none", "progress")):
             raise InputError(f"{self.env_id} has no sightings to miss, and its only shaping is progress")

@@ -173,7 +173,7 @@ def _make_other(env_id: str, arguments: dict[str, Any]) -> Any:
 
 def task_of(env: str, env_args: dict[str, Any]) -> RewardMachine | None:
     """A world's own task, or the machine of another environment's outermost machine wrapper."""
-    if is_ours(env_id := full_id(env)):
+    if is_ours(env_id := full_id(env)) and not has_roles(env_id):
         world, task = world_of(env_id, **env_args)
         return task or next(iter(world.tasks().values()), None)
     with closing(make(env_id, env_args)) as made:

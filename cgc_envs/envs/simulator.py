@@ -18,7 +18,7 @@ class View(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)  # its fields are read faster than a named tuple's
-class WorldStep:
+class PlainOutcome:
     """One outcome of the tables, in plain numbers."""
 
     state: int
@@ -44,11 +44,11 @@ class Simulator:
         number = self.tables.observation_of[state]
         return View(self.tables.observations[number], int(self.tables.resting_labels[number]))
 
-    def _step(self, outcome: int) -> WorldStep:
+    def _step(self, outcome: int) -> PlainOutcome:
         tables = self.tables
         state, ending = int(tables.next_states[outcome]), int(tables.endings[outcome])
         reward, labels = float(tables.rewards[outcome]), int(tables.labels[outcome])
-        return WorldStep(state, self.views[state].obs, reward, ending > 0, ending == SUCCESS, labels)
+        return PlainOutcome(state, self.views[state].obs, reward, ending > 0, ending == SUCCESS, labels)
 
     def draw_start(self, uniform: float, chosen: int | None) -> int:
         """The first state of an episode. The number is used up even if the state is chosen."""

@@ -21,7 +21,8 @@ class SoloEnv(gym.Env[Array, Any]):
     """The labels are the events for which the agent is in place, whether or not its machine can take them.
 
     Two more say that a shut gate stopped it, or that it stands in an open one. By those, counterfactual experience
-    knows which steps could not have happened in another state.
+    knows which steps could not have happened in another state. An agent alone takes one event a step, as a machine does
+    on any environment, where a team may take several.
 
     :param world: The rules.
     :param agent: The number of the role.

@@ -64,5 +64,9 @@ def _by_name(tasks: Sequence[Task], named: Mapping[str, RewardMachine]) -> dict[
             name = task
         elif isinstance(task, str | os.PathLike) and Path(task).suffix.lower() in FILE_SUFFIXES:
             name = re.sub(r"[^\w-]+", "_", Path(task).stem).strip("-")
-        by_name[name if name and name not in by_name else f"task{number}"] = task
+        if not name or name in by_name:
+            name = f"task{number}"
+        while name in by_name:
+            name += "_"
+        by_name[name] = task
     return by_name

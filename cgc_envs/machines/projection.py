@@ -55,6 +55,7 @@ def split_machine(machine: RewardMachine, events: Mapping[str, Iterable[str]]) -
 
     :param machine: the team's task, without counters.
     :param events: for each agent's name, the events that it sees.
+    :return: each agent's share under `projections`, and `is_sound`, with a `counterexample` if it is not.
     """
     if not events:
         raise InputError("name at least one agent and its events")

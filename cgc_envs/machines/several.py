@@ -28,11 +28,19 @@ def task_names(machine: RewardMachine) -> list[str]:
     return [label.removeprefix(TURN_PREFIX) for label in turn_labels(machine)]
 
 
+def check_suits_a_team(machine: RewardMachine) -> None:
+    if turn_labels(machine):
+        raise InputError("a team has one task at a time: several tasks take turns only for a lone agent")
+
+
 def join_tasks(tasks: Mapping[str, RewardMachine]) -> RewardMachine:
     """One machine whose states, features and counters are those of the tasks, with "NAME." in front."""
     labels = [TURN_PREFIX + check_name("task", name) for name in tasks]
     if dotted := [name for name in tasks if "." in name]:
         raise InputError(f"a task's name cannot hold a dot, as {dotted[0]!r} does")
+    endless = [name for name, task in tasks.items() if not task.accepting]
+    if 0 < len(endless) < len(tasks):
+        raise InputError(f"{endless[0]} has no accepting state, so its success would not compare with the others'")
     own_labels = dict.fromkeys(label for task in tasks.values() for label in task.propositions)
     joined = Definition(CHOOSING, states=[CHOOSING], propositions=[*labels, *own_labels], source="the tasks")
     has_features = any(task.definition.features for task in tasks.values())

@@ -13,9 +13,9 @@ from cgc_envs.machines.projection import Projection, event_moves, sound_projecti
 from cgc_envs.machines.propositions import Propositions
 from cgc_envs.tabular.grid import Cell
 from cgc_envs.tabular.tables import FAILURE, SUCCESS
-from cgc_envs.tabular.team_world import TeamWorld, agent_name
+from cgc_envs.tabular.team_world import STAY, TeamWorld, agent_name
 
-STAY, N_ACTIONS = 4, 5
+N_ACTIONS = STAY + 1
 MAX_EVENTS = 62
 NEVER = 1 << MAX_EVENTS
 """The event that opens a barred cell."""
@@ -112,8 +112,8 @@ def compile_roles(world: TeamWorld) -> RoleTables:
 
 @lru_cache(maxsize=4)
 def _split(machine: RewardMachine, known: tuple[tuple[str, ...], ...]) -> SplitTables:
-    if machine.reward_functions:
-        raise InputError("a team world's task pays numbers, not functions")
+    if machine.reward_functions or machine.definition.default_reward:
+        raise InputError("a team world's task pays only numbers on its edges: it takes no function and no `default`")
     projections = sound_projections(machine, {agent_name(agent): events for agent, events in enumerate(known)})
     moves, columns = event_moves(machine), {event: column for column, event in enumerate(machine.propositions)}
     numbers = {state: number for number, state in enumerate(moves)}

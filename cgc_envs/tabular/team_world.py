@@ -8,6 +8,9 @@ from cgc_envs.machines.machine import RewardMachine
 from cgc_envs.tabular.grid import Cell, Grid
 from cgc_envs.tabular.world import Sprite
 
+STAY = 4
+"""The action after the four moves."""
+
 
 def agent_name(number: int) -> str:
     """What PettingZoo calls the agent with this number."""
@@ -41,12 +44,14 @@ class TeamWorld(ABC):
     """
 
     grid: Grid
+    """The floor plan."""
     roles: Sequence[Role]
+    """One for each agent, from agent_0 on."""
     slip = 0.0
     """The chance that a move goes to one side or the other."""
     lasting: Collection[str] = ()
     """The events for which all must be in place for two steps running."""
-    pays_by_machine = False
+    pays_by_machine = False  # the task is part of the rules, so no wrapper adds it
 
     @abstractmethod
     def task(self) -> RewardMachine:

@@ -40,7 +40,9 @@ class World(ABC, Generic[Shared]):
     """
 
     grid: Grid
+    """The floor plan."""
     start: Cell
+    """The agent's first cell, as (row, column)."""
     propositions: Sequence[str]
     """Every label that `label` may give."""
     observation_sizes: Sequence[int]

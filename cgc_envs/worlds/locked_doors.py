@@ -46,7 +46,7 @@ class LockedDoors(World[Rooms]):
         lock 1 and lock 2.
     :Rewards: 1 for the apple.
     :Episode end: the apple, or 1,000 steps.
-    Reset options: `{"layout": {"apple": "red", "key1": "green", "key2": "blue"}}` fixes the draw.
+    :Reset options: `{"layout": {"apple": "red", "key1": "green", "key2": "blue"}}` fixes the draw.
 
     :param slip: the chance that another action happens.
     :param map: the path of a map file; docs/worlds.md gives the format.

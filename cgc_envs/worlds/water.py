@@ -53,11 +53,13 @@ def _tasks() -> dict[str, RewardMachine]:
 
 
 def _in_order(chain: list[str]) -> str:
+    """Such as `F(red & X F green)`."""
     first, *rest = chain
     return f"F({first} & X {_in_order(rest)})" if rest else f"F {first}"
 
 
 def _strictly(chain: list[str]) -> str:
+    """No touch until the first colour alone, and from the next step on the same for the rest."""
     first, *rest = chain
     no_other = " & ".join(f"!{colour}" for colour in COLOURS if colour != first)
     then = f" & X {_strictly(rest)}" if rest else ""

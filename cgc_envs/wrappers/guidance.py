@@ -69,7 +69,7 @@ class GuidedShaping(Wrapper):
           that is only a machine, each edge nearer to acceptance pays, and failing costs.
         - `potential`: adds γΦ′ − Φ, which leaves the optimal policy unchanged.
         - `paper`: the paper's Algorithm 2, which adds γ × `bonus` on reaching each place.
-    :param bonus: The paper's m.
+    :param bonus: What `paper` pays for reaching a place, the paper's m.
     """
 
     def __init__(

@@ -18,7 +18,7 @@ from cgc_envs.wrappers.relabelling import Relabeller
 from cgc_sb3.agents.double_dqn import DoubleDQN
 from cgc_sb3.agents.dqrm import DQRM
 from cgc_sb3.agents.networks import HeadedMlpPolicy, HeadedQNetwork, OptionNetwork
-from cgc_sb3.agents.options import NO_OPTION, Options, running_options
+from cgc_sb3.agents.options import NO_OPTION, EdgeOptions, running_options
 from cgc_sb3.agents.sampling import Batch, Heads, draw, make_batch
 from cgc_sb3.vec_env.batch import row_of
 
@@ -58,19 +58,25 @@ class OptionPolicy(HeadedMlpPolicy):
         """Each option's value, or a very low one where it may not start."""
         return th.where(self.may_start(obs), self.controller(obs), -1e9)
 
+    def _act(self, obs: Any, running: Array) -> tuple[th.Tensor, th.Tensor]:
+        """Greedy actions, and their options: the running ones where those go on, and else the best."""
+        rows, options = th.arange(len(running)), th.as_tensor(running, device=self.device)
+        goes_on = (options != NO_OPTION) & self.may_start(obs)[rows, options]
+        if not goes_on.all():
+            options = th.where(goes_on, options, self.controller_values(obs).argmax(dim=1))
+        return self.q_net(obs)[rows, options].argmax(dim=1) + int(self.q_net.action_space.start), options
+
+    def _predict(self, obs: Any, deterministic: bool = True) -> th.Tensor:
+        return self._act(obs, np.full(len(self.q_net.shown(obs)), NO_OPTION))[0]
+
     @th.no_grad()
     def predict(  # type: ignore[override]
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
     ) -> tuple[Array, Array]:
         self.set_training_mode(False)
         obs, is_batch = self.obs_to_tensor(observation)
-        may_start = self.may_start(obs)
-        rows = th.arange(len(may_start))
-        running = th.as_tensor(running_options(len(rows), state, episode_start), device=self.device)
-        goes_on = (running != NO_OPTION) & may_start[rows, running]
-        options = running if goes_on.all() else th.where(goes_on, running, self.controller_values(obs).argmax(dim=1))
-        actions = self.q_net(obs)[rows, options].argmax(dim=1).cpu().numpy() + self.q_net.action_space.start
-        return actions if is_batch else actions.squeeze(0), options.cpu().numpy()
+        actions, options = self._act(obs, running_options(len(self.q_net.shown(obs)), state, episode_start))
+        return (actions if is_batch else actions[0]).cpu().numpy(), options.cpu().numpy()
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         return {**super()._get_constructor_parameters(), "sources": self.sources}
@@ -98,11 +104,11 @@ class DeepHRM(DQRM):
     policy: OptionPolicy
 
     def _heads_for(self, relabeller: Relabeller) -> dict[str, Any]:
-        return super()._heads_for(relabeller) | {"sources": Options(relabeller).sources.tolist()}
+        return super()._heads_for(relabeller) | {"sources": EdgeOptions(relabeller).sources.tolist()}
 
     def _setup_model(self) -> None:
         super()._setup_model()
-        self._options = Memo(Options)
+        self._options = Memo(EdgeOptions)
         self._running = np.full(self.n_envs, NO_OPTION)
         # For each running option, where it started and the discounted reward since then:
         self._starts: list[Any] = [None] * self.n_envs

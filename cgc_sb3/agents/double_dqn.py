@@ -43,6 +43,8 @@ class DoubleDQN(DQN):
     def compute_loss(self, batch: Batch) -> th.Tensor:
         """The Huber loss of Q(s, a) against r + γ Q_target(s′, argmax Q(s′, ·)).
 
+        Change it in a subclass, not here: while it is not overridden, `ManualDescent` does the same without calling it.
+
         :param batch: Steps from the replay buffer.
         """
         rows = th.arange(len(batch.actions))

@@ -10,7 +10,7 @@ from cgc_envs.errors import InputError
 from cgc_envs.wrappers.info import MACHINE_STATE
 from cgc_envs.wrappers.relabelling import Relabeller, WorldStep
 from cgc_sb3.agents import tabular_kernels as kernels
-from cgc_sb3.agents.options import NO_OPTION, Options, running_options
+from cgc_sb3.agents.options import NO_OPTION, EdgeOptions, running_options
 from cgc_sb3.agents.q_table import Key, QTable
 from cgc_sb3.agents.tabular import QLearning
 from cgc_sb3.agents.tabular_plain import PlainLoop, RealStep, Replayer
@@ -35,7 +35,7 @@ class HRM(QLearning):
         """A row holds every option's action values, whatever the machine's state."""
         if self.counterfactual:
             raise InputError("HRM always trains every option from every step, so it takes no `counterfactual`")
-        self.options = Options(Relabeller.for_env(self.env))
+        self.options = EdgeOptions(Relabeller.for_env(self.env))
         self.controller = QTable(max(map(len, self.options.of_state)), initial_value)
         """Its first columns are the options of the row's machine state."""
         return QTable(len(self.options) * n_actions, initial_value)
@@ -72,7 +72,7 @@ class HRM(QLearning):
 class OptionLoop(PlainLoop):
     """Acts by one option until it ends."""
 
-    def __init__(self, env: gym.Env[Any, Any], table: QTable, controller: QTable, options: Options) -> None:
+    def __init__(self, env: gym.Env[Any, Any], table: QTable, controller: QTable, options: EdgeOptions) -> None:
         super().__init__(env, table, None)
         self.controller, self.options, self._every = controller, options, np.arange(len(options))
         self._reader = Replayer(options.relabeller, env.observation_space, table)

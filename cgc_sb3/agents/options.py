@@ -21,7 +21,7 @@ def running_options(size: int, memory: Any, episode_start: Any) -> Array:
     return running if episode_start is None else np.where(episode_start, NO_OPTION, running)
 
 
-class Options:
+class EdgeOptions:
     """An option may start in its source, and ends when the machine leaves that.
 
     None heads for a failing state. A state with nowhere else to go has one option, which stays and earns no bonus.

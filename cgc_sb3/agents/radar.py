@@ -13,6 +13,7 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError
 from cgc_envs.jit import compiled_for_floats
+from cgc_envs.machines.analysis import edges_left
 from cgc_envs.machines.machine import RewardMachine
 from cgc_envs.worlds.water import COLOURS
 from cgc_envs.worlds.water_dynamics import BALLS_PER_COLOUR, N_BALLS
@@ -30,6 +31,10 @@ HELPS, FAILS, IGNORED = 0, 1, -1
 
 @compiled_for_floats
 def _scan(observations: Array, groups: Array, n_groups: int) -> Array:
+    """A row has the agent's 4 numbers, then `PER_GROUP` for each group, then what followed the world's own numbers.
+
+    A group has its nearest ball's direction (2), relative velocity (2) and nearness (1), then a ring for each look.
+    """
     extra = observations.shape[1] - N_NUMBERS
     features = np.zeros((len(observations), 4 + n_groups * PER_GROUP + extra), np.float32)
     nearest = np.empty(n_groups)
@@ -64,16 +69,26 @@ def _scan(observations: Array, groups: Array, n_groups: int) -> Array:
     return features
 
 
-def groups_by_effect(machine: RewardMachine) -> list[list[int]]:
-    """For each state and colour: whether touching it moves the machine on, fails the task, or does neither."""
+def groups_by_effect(machine: RewardMachine) -> list[list[int]] | None:
+    """For each state and colour: whether a touch brings acceptance nearer, sets it back, or does nothing.
 
-    def effect(state: str, colour: str) -> int:
-        target = machine.fire(state, [colour])[0]
-        if target == state:
-            return IGNORED
-        return FAILS if target in machine.failing else HELPS
-
-    return [[effect(state, colour) for colour in COLOURS] for state in machine.states]
+    None if that does not tell all that matters, as where a touch pays on the way, or a counter decides what it does.
+    """
+    if machine.counters or machine.definition.features or not machine.accepting:
+        return None
+    left = edges_left(machine)
+    groups = np.full((len(machine.states), len(COLOURS)), IGNORED)
+    for number, state in enumerate(machine.states):
+        for column, colour in enumerate(COLOURS if state in left else ()):
+            target, reward, _ = touched = machine.fire(state, [colour])
+            if touched == machine.fire(state, []):
+                continue
+            gained = left[state] - left.get(target, math.inf)
+            if gained == 0 or (target not in machine.terminal and reward != machine.definition.default_reward):
+                return None
+            groups[number, column] = HELPS if gained > 0 else FAILS
+    lists: list[list[int]] = groups.tolist()
+    return lists
 
 
 class RadarExtractor(BaseFeaturesExtractor):

@@ -29,7 +29,7 @@ def demo(out: Path, seed: int, as_json: bool) -> None:
 @click.command()
 @click.argument("env", required=False)
 @click.option("--out", type=options.PATH, metavar="RUN", help="The run's folder.  [default: runs/ENV-ALGO-SEED]")
-@click.option("--algo", metavar="NAME", help=f"{', '.join(algorithm_files())}.  [default: dqn; sac for Box actions]")
+@click.option("--algo", metavar="NAME", help=f"{', '.join(algorithm_files())}.  [default: mostly dqn or sac]")
 @click.option("--steps", type=options.COUNT, help="Training steps; for a team, joint steps.")
 @click.option("--seed", type=options.SEED, help="[default: 0]")
 @click.option("--task", "tasks", multiple=True, metavar="T", help="A name, machine file or formula. Repeatable.")
@@ -119,13 +119,13 @@ def watch(
     """Watch a run's agent."""
     from cgc_envs.render.style import Style
     from cgc_envs.render.video import write_video
-    from cgc_sb3.runs.watching import episode_frames, show
+    from cgc_sb3.runs.watching import episode_frames, frame_rate, show
 
     frames = episode_frames(run, episodes, seed, max_steps, click.echo, last, Style(**style))
     if video is None:
-        return show(frames, str(run))
+        return show(frames, str(run), frame_rate(run))
     with options.output(video, force, (".gif", ".mp4")) as file:
-        write_video(file, frames)
+        write_video(file, frames, frame_rate(run))
     click.echo(f"Wrote {video}.")
 
 

@@ -12,8 +12,9 @@ from scipy import stats
 from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError
 from cgc_envs.files import PARTIAL
+from cgc_envs.machines.several import task_names
 from cgc_envs.solving import solve_each
-from cgc_sb3.environments import display_name
+from cgc_sb3.environments import display_name, is_ours, task_of
 from cgc_sb3.experiments.axes import Point, describe_point
 from cgc_sb3.experiments.job import RESULT
 from cgc_sb3.runs.checkpoint import PROGRESS_COLUMNS, Checkpoint
@@ -48,9 +49,14 @@ class Run(NamedTuple):
         ends, lengths, returns, _ = self.folder.episodes(self.checkpoint).T
         totals = np.append(0, np.cumsum(returns if metric == "training_return" else returns / lengths))
         last = np.minimum(np.maximum(ends.searchsorted(steps, "right"), 1), len(ends))
-        first = np.maximum(last - WINDOW_EPISODES * max(1, len(self.result.get("tasks", ()))), 0)
+        first = np.maximum(last - WINDOW_EPISODES * self._count_tasks(), 0)
         means = (totals[last] - totals[first]) / np.maximum(last - first, 1)
         return np.asarray(means / self._best_reward_per_step() if metric == "efficiency" else means)
+
+    def _count_tasks(self) -> int:
+        settings = self.settings
+        task = task_of(settings.env, settings.env_args) if is_ours(settings.env) else settings.stack.task
+        return 1 if task is None else max(1, len(task_names(task)))
 
     def _best_reward_per_step(self) -> float:
         """That of the quickest policy, as a mean over the run's tasks."""

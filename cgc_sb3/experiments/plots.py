@@ -22,8 +22,8 @@ AXIS_NAMES = {
     "success_rate": "Success rate, greedy",
     "mean_steps": "Steps an episode, greedy",
     "mean_return": "Return, greedy",
-    "training_return": "Return, last 100 training episodes",
-    "reward_per_step": "Reward per step, last 100 episodes",
+    "training_return": "Return, recent training episodes",
+    "reward_per_step": "Reward per step, recent episodes",
     "efficiency": "Reward per step ÷ the best",
 }
 CURVE_COLUMNS = ("world", "method", "metric", "seeds", "step", "seconds", "iqm", "low", "high")
@@ -213,7 +213,11 @@ def _optimum(curves: list[Curve], figure: Figure) -> float | None:
         solution = cgc_envs.solve(first.env, **first.env_args)
     except InputError:  # too large to solve, no World, or not registered here
         return None
-    if solution.best_steps is None or figure.metric in ("reward_per_step", "efficiency"):
-        return None
-    best: Any = {"success_rate": 1.0, "mean_steps": solution.best_steps}.get(figure.metric, solution.best_return)
-    return float(best / figure.scale)
+    best = {
+        "success_rate": solution.max_success_rate or None,
+        "mean_return": solution.max_return,
+        "training_return": solution.max_return,
+        # The quickest policy's steps are no bound if the step limit cuts it short.
+        "mean_steps": solution.best_steps if solution.max_success_rate > 1 - 1e-6 else None,
+    }.get(figure.metric)
+    return None if best is None else best / figure.scale

@@ -18,6 +18,8 @@ GUIDES = ("none", "task", "linear", "branching")
 SHAPINGS = ("none", "potential", "paper", "progress", "legs")
 PRIORS = ("data", "uniform")
 TUNED = Path(__file__).parent / "tuned"
+TEAM_BUDGET = 2
+"""A team in a lone agent's world trains for this many times the steps, since each agent meets more subgoals."""
 DATA_EPISODES = 1500
 DEFAULT_DATA = "episodes of the explorer"
 """What `default_data` gives, in words. A sweep notices other data by a change in these."""

@@ -9,7 +9,10 @@ from stable_baselines3.common.preprocessing import get_flattened_obs_dim, is_ima
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, FlattenExtractor, NatureCNN
 
 from cgc_envs.errors import InputError
+from cgc_envs.lookup import find_attribute
+from cgc_envs.worlds.water import Water
 from cgc_sb3.agents.networks import CounterExtractor
+from cgc_sb3.agents.radar import RadarExtractor, groups_by_effect
 
 SMALLEST_CNN_SIDE = 36
 _PLAIN = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
@@ -28,6 +31,15 @@ def extractor_for(space: spaces.Space[Any]) -> type[BaseFeaturesExtractor]:
         return NatureCNN if _is_large_image(space) else FlattenExtractor
     has_whole_numbers = isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.integer)
     return CounterExtractor if has_whole_numbers else FlattenExtractor
+
+
+def radar_for(env: Any, sees_state: bool) -> dict[str, Any]:
+    """The policy's arguments for `RadarExtractor`. A network with a head for each state does not see which it is in."""
+    if not isinstance(find_attribute(env, "world"), Water) or find_attribute(env, "stack_size"):
+        raise InputError("the radar reads one frame of Water, and nothing else: add --set radar=false")
+    machine = find_attribute(env, "machine")
+    groups = groups_by_effect(machine) if machine and sees_state else None
+    return {"features_extractor_class": RadarExtractor, "features_extractor_kwargs": {"groups": groups}}
 
 
 def _is_large_image(space: Any) -> bool:

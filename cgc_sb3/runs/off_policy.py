@@ -33,6 +33,8 @@ class OffPolicyLearner(Sb3Learner):
     @classmethod
     def check(cls, settings: Settings, world: WorldFacts) -> None:
         super().check(settings, world)
+        if settings.counterfactual and cls.needs_machine:
+            raise InputError(f"{settings.algo} always learns under every machine state: leave out --counterfactual")
         if settings.counterfactual:
             check_has_machine(settings, world)
         if (settings.counterfactual or cls.needs_machine) and settings.hyperparameters.get("n_steps", 1) > 1:

@@ -12,12 +12,11 @@ from cgc_envs.lookup import find_attribute
 from cgc_envs.render.display import displays_of
 from cgc_envs.render.style import DEFAULT_STYLE, Style
 from cgc_envs.tabular.grid import OFFSETS
+from cgc_envs.tabular.team_world import STAY
 from cgc_envs.wrappers import SubgoalObservation
 from cgc_sb3.environments import has_roles, is_world, make, our_id
 from cgc_sb3.runs.defaults import default_data
 from cgc_sb3.runs.watching import open_window
-
-STAY = 4
 
 
 class Hands:

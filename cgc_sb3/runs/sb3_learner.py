@@ -16,11 +16,8 @@ from threadpoolctl import ThreadpoolController
 from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError
 from cgc_envs.guidance.guide import Guide
-from cgc_envs.lookup import find_attribute
-from cgc_sb3.agents.radar import RadarExtractor, groups_by_effect
 from cgc_sb3.runs.checkpoint import under_prefix, with_prefix
-from cgc_sb3.runs.facts import WorldFacts
-from cgc_sb3.runs.features import extractor_for
+from cgc_sb3.runs.features import extractor_for, radar_for
 from cgc_sb3.runs.learner import Learner
 from cgc_sb3.runs.plain_arguments import with_plain_arguments
 from cgc_sb3.runs.schema import ONE_OR_MORE, Size, whole_number
@@ -80,12 +77,6 @@ class Sb3Learner(Learner):
         if hasattr(cls, "model_class"):
             cls.Hyperparameters = with_plain_arguments(cls.Hyperparameters, cls.model_class)  # type: ignore[misc]
 
-    @classmethod
-    def check(cls, settings: Settings, world: WorldFacts) -> None:
-        super().check(settings, world)
-        if settings.hyperparameters.get("radar") and (settings.env != "cgc/Water-v0" or settings.frames > 1):
-            raise InputError("the radar reads one frame of Water, and nothing else: add --set radar=false")
-
     def __init__(self, settings: Settings, guide: Guide | None, device: str = "cpu", steps: int = 0) -> None:
         super().__init__(settings, guide, device, steps)
         try:
@@ -115,7 +106,10 @@ class Sb3Learner(Learner):
     def build(self) -> None:
         """Make a fresh model on fresh environments."""
         env, arguments = BatchVecEnv(self.stack.batch(self.n_worlds)), self.model_arguments()
-        arguments["policy_kwargs"] |= self._extractor(env)
+        if self.values.radar:
+            arguments["policy_kwargs"] |= radar_for(env, sees_state=not self.needs_machine)
+        else:
+            arguments["policy_kwargs"]["features_extractor_class"] = extractor_for(env.observation_space)
         policy = self.policy_class
         if policy == "MlpPolicy" and isinstance(env.observation_space, spaces.Dict):
             policy = "MultiInputPolicy"
@@ -124,15 +118,6 @@ class Sb3Learner(Learner):
         except (AssertionError, ValueError) as error:  # how SB3 refuses an argument or a space
             raise InputError(f"{self.settings.algo} cannot be built: {error}") from error
         self.model.set_logger(Logger(None, []))
-
-    def _extractor(self, env: BatchVecEnv) -> dict[str, Any]:
-        if not self.values.radar:
-            return {"features_extractor_class": extractor_for(env.observation_space)}
-        machine = find_attribute(env, "machine")
-        # A network with a head for each state is not shown which it is in.
-        is_shown = machine and not (self.needs_machine or machine.counters or machine.definition.features)
-        groups = groups_by_effect(machine) if is_shown else None
-        return {"features_extractor_class": RadarExtractor, "features_extractor_kwargs": {"groups": groups}}
 
     def on_step(self, rewards: Array, dones: Array, infos: list[dict[str, Any]]) -> None:
         """Called after each step of the environments, before the model sees it."""

@@ -211,10 +211,11 @@ def complete(env: str | MakeEnv, options: Options, seed: int = 0) -> Settings:
     guide = options.guide or learner.default_guide or defaults.default_guide(world)
     shaping = options.shaping or tuned.shaping(guide, learner)
     task = options.env_args.get("task")
-    values = tuned.settings({"algo": [algo, learner.family], "guide": [guide], "shaping": [shaping], "task": [task]})
+    tasks = task if isinstance(task, list) else [task]
+    values = tuned.settings({"algo": [algo, learner.family], "guide": [guide], "shaping": [shaping], "task": tasks})
     steps, weakness = values.pop("steps", learner.default_steps) * world.n_tasks, values.pop("weakness", None)
     if options.agents and not has_roles(env):
-        steps *= 2
+        steps *= defaults.TEAM_BUDGET
     settings = Settings(
         env=env,
         algo=algo,

@@ -10,7 +10,7 @@ from cgc_envs.files import PathLike
 from cgc_envs.guidance.guide import Guide
 from cgc_envs.guidance.inference.problem import Problem
 from cgc_envs.machines.given_task import Tasks
-from cgc_sb3.environments import MakeEnv, full_id, task_of
+from cgc_sb3.environments import MakeEnv, full_id, has_roles, task_of
 from cgc_sb3.runs.agent import restore_learner
 from cgc_sb3.runs.algorithms import learner_class
 from cgc_sb3.runs.checkpoint import Checkpoint
@@ -52,7 +52,7 @@ def train(
     :param env: Any ID that Gymnasium or PettingZoo has registered, or a function that makes a Gymnasium environment.
         It may be None when resuming.
     :param out: The run's folder, which is never overwritten.
-    :param algo: A name from `cgc list`; by default "dqn", or "sac" for continuous actions.
+    :param algo: A name from `cgc list`; by default the world's own, which is "dqn" for most, or "sac" for Box actions.
     :param steps: How long to train; for a team, in joint steps.
     :param seed: It decides the data, the training and the validation; 0 by default.
     :param task: What pays in the environment's place: a task's name, a machine, its file or a formula.
@@ -61,7 +61,7 @@ def train(
     :param guide: What the agent is shown: "none", "task", or a "linear" or "branching" plan from data.
     :param shaping: "none", "potential", "paper" or "progress".
     :param counterfactual: Also learn from each step under other machine states.
-    :param agents: Train a team of this size that shares one policy.
+    :param agents: The size of a team.
     :param env_args: The environment's arguments, as for `gym.make`.
     :param hyperparameters: Changes to the algorithm's, by name.
     :param data: The observational data for a plan, or its file. By default the explorer logs it.
@@ -127,7 +127,8 @@ def _find_guide(settings: Settings, data: Episodes | None) -> tuple[Guide | None
     if settings.guide == "none":
         return None, None
     if not settings.needs_data:
-        return cgc_envs.find_guidance(settings.stack.task or task_of(settings.env, settings.env_args)), None
+        team = {"n_agents": settings.agents} if has_roles(settings.env) else {}
+        return cgc_envs.find_guidance(settings.stack.task or task_of(settings.env, settings.env_args | team)), None
     env, seed, map_data = _with_problem(settings, {}), seed_for("data", settings.seed), None
     if data is None:
         data = default_data(_with_problem(settings, settings.data_env_args), seed, settings.data_steps)

@@ -10,9 +10,10 @@ from cgc_envs.files import PathLike
 from cgc_envs.render.display import FRAMES_PER_SECOND, displays_of
 from cgc_envs.render.style import DEFAULT_STYLE, Style
 from cgc_sb3.env_stack import EnvStack
-from cgc_sb3.environments import display_name
+from cgc_sb3.environments import display_name, is_ours
 from cgc_sb3.runs.agent import load_policy
 from cgc_sb3.runs.evaluation import by_team, play
+from cgc_sb3.runs.folder import RunFolder
 from cgc_sb3.runs.settings import seed_for
 
 PAUSE_FRAMES = 8
@@ -41,6 +42,15 @@ def episode_frames(
         report(f"Episode {episode + 1}: {totals.lengths[0]:.0f} steps, return {totals.returns[0]:g}{outcome}")
 
 
+def frame_rate(run: PathLike) -> int:
+    """How fast a run's frames play: at its world's own rate, or else slowly enough to read the panel."""
+    settings = RunFolder(run).settings()
+    if not is_ours(settings.env):
+        return FRAMES_PER_SECOND
+    with closing(settings.stack.single()) as env:
+        return int(env.metadata["render_fps"])
+
+
 def _drawn(stack: EnvStack, style: Style) -> Any:
     env = stack.batch(1, "rgb_array")
     for display in (displays := displays_of(env)):
@@ -63,10 +73,10 @@ def open_window(title: str, advice: str, frames_per_second: int = FRAMES_PER_SEC
     return window
 
 
-def show(frames: Iterator[Array], title: str) -> None:
+def show(frames: Iterator[Array], title: str, frames_per_second: int = FRAMES_PER_SECOND) -> None:
     """Play the frames in a window."""
     first = next(frames)
-    with closing(open_window(title, ": write a file with --video episode.gif")) as window:
+    with closing(open_window(title, ": write a file with --video episode.gif", frames_per_second)) as window:
         window.show(first)
         for frame in frames:
             if not window.is_open:

@@ -8,7 +8,7 @@ from cgc_envs import InputError
 from cgc_envs.wrappers import GuidedShaping
 from cgc_envs.wrappers.relabelling import Relabeller, WorldStep
 from cgc_sb3 import HRM, DeepHRM, QLearning
-from cgc_sb3.agents.options import Options
+from cgc_sb3.agents.options import EdgeOptions
 
 OFFICE = "cgc/Office-v0"
 # The nearer `a` is the wrong way from `b`, and `c` then `b` is shorter than either.
@@ -26,7 +26,7 @@ def greedy_steps(agent, env):
 
 def test_there_is_an_option_for_each_edge_that_does_not_fail():
     relabeller = Relabeller.for_env(env := gym.make(OFFICE))
-    options, names = Options(relabeller), relabeller.machine.states
+    options, names = EdgeOptions(relabeller), relabeller.machine.states
     edges = [f"{names[source]}>{names[target]}" for source, target in zip(options.sources, options.targets)]
     assert edges == ["start>coffee", "start>mail", "coffee>both", "mail>both", "both>done"]
 

@@ -221,6 +221,8 @@ def test_commands(cgc, tmp_path, monkeypatch, lever):
     assert "agent_1: 5 states" in cgc("machine", "split", "Buttons-v0")[1]
     assert cgc("machine", "show", "Buttons-v0")[0] == cgc("train", "Lever-v0", "--steps", 3000)[0] == 0
     assert "success" in cgc("watch", "runs/Lever-v0-dqprm-0", "--video", "team.gif")[1]
+    assert cgc("train", "Rendezvous-v0", "--agents", 3, "--steps", 20, "--out", "three")[0] == 0
+    assert len(cgc_envs.RewardMachine.load("three/machine.rm").states) == 16
     for command, cause in [
         ("solve Buttons-v0", "lone agent"),
         ("collect Buttons-v0 --out data.npz", "lone agent"),
@@ -231,6 +233,7 @@ def test_commands(cgc, tmp_path, monkeypatch, lever):
         ("train Buttons-v0 --guide branching", "data cannot guide"),
         ("train Buttons-v0 --algo dqn --shaping potential", "only shaping is progress"),
         ("train Rendezvous-v0 --agents 5 --algo central-q --guide task", "3,125 joint actions"),
+        ("train Rendezvous-v0 --env-arg n_agents=3", "with --agents"),
         ("train Water-v0 --agents 2", "lone agent"),
     ]:
         status, _, error = cgc(*command.split())

@@ -121,3 +121,5 @@ def test_playing_goes_on_without_a_key(monkeypatch, no_waiting):
 def test_the_radar_groups_colours_by_what_the_machine_does():
     assert groups_by_effect(cgc_envs.task_machine(WATER, task="t9"))[1] == [FAILS, HELPS] + [FAILS] * 4
     assert groups_by_effect(cgc_envs.task_machine(WATER))[0] == [HELPS] + [IGNORED] * 5
+    pays_on_the_way = "initial a\naccepting d\na -> a : red; reward -1\na -> d : green; reward 1"
+    assert groups_by_effect(cgc_envs.RewardMachine.from_text(pays_on_the_way)) is None

@@ -10,14 +10,16 @@ from cgc_envs.machines.given_task import as_machine
 from cgc_envs.machines.several import each_task
 from cgc_envs.solving import solve_each
 from cgc_envs.wrappers import Labels, RewardMachineTask
-from cgc_sb3 import DQRM, CounterfactualReplayBuffer, DoubleDQN, QLearning, relabeller_of
+from cgc_sb3 import DQRM, CounterfactualReplayBuffer, DoubleDQN, QLearning, make_vec_env, relabeller_of
 from cgc_sb3.agents.tabular_compiled import CompiledLoop
 
 OFFICE, NAMES = "cgc/Office-v0", ["coffee", "mail", "coffee-and-mail", "patrol"]
 ODD_TASKS = {
     "counts": cgc_envs.task_machine("LetterWorld-v0"),
     "at_once": RewardMachine.from_ltl("F(A & X F C)"),
-    "ends": RewardMachine.from_text("initial s\nfailing f\ndefault 0.5\ns -> f : A; reward -2\ns -> s : B; reward 3"),
+    "ends": RewardMachine.from_text(
+        "initial s\naccepting z\nfailing f\ndefault 0.5\ns -> f : A; reward -2\ns -> s : B; reward 3"
+    ),
     "always": RewardMachine.from_text("initial s\naccepting z\ns -> t : true; reward 1\nt -> z : C"),
 }
 
@@ -87,6 +89,11 @@ def test_deep_replay_covers_every_tasks_states():
     assert set(DQRM("MlpPolicy", env, seed=0).learn(4)._sample_batch(1).heads.before.tolist()) == open_states
 
 
+def test_no_name_hides_another(write):
+    file = write("task2.rm", "initial s\naccepting z\ns -> z : b; reward 1")
+    assert gym.make(OFFICE, task=[file, "F coffee"]).get_wrapper_attr("task_names") == ["task2", "task2_"]
+
+
 def test_each_task_can_be_taken_out_again():
     assert [each.best_steps for each in solve_each(OFFICE, task=NAMES)] == [15, 29, 29, 30]
     assert [len(task.counters) for task in each_task(as_machine(ODD_TASKS))] == [1, 0, 0, 0]
@@ -109,6 +116,8 @@ def test_a_run_reports_each_task(tasks, cgc, write, tmp_path, monkeypatch):
     ("make", "cause"),
     [
         (lambda: gym.make(OFFICE, task=[]), "empty"),
+        (lambda: as_machine(["F a", RewardMachine.from_text("initial s\ns -> s : a")]), "no accepting state"),
+        (lambda: make_vec_env(OFFICE, 2, n_agents=2, task=NAMES), "lone agent"),
         (lambda: gym.make(OFFICE, task=["mail", "mail"]), "given twice"),
         (lambda: gym.make(OFFICE, task=["mail", "cofee"]), "did you mean 'coffee'"),
         (lambda: gym.make(OFFICE, task=["mail", ["coffee", "patrol"]]), "one by one"),

@@ -25,6 +25,7 @@ class Thing(NamedTuple):
     """Something that the task needs, and that lies in one of the places."""
 
     name: str
+    """What the posterior calls it."""
     steps: tuple[str, ...]
     """The task's labels that happen where this thing is."""
     seen: str | None = None
@@ -75,6 +76,7 @@ class Problem:
     """The paper's task automaton, its random labels (`things`) and its fixed labels (`places`)."""
 
     task: RewardMachine
+    """What the agent must do. It needs an accepting state."""
     things: tuple[Thing, ...] = ()
     """Empty if nothing is hidden."""
     places: tuple[str, ...] = ()

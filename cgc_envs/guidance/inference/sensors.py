@@ -27,16 +27,11 @@ class Sensors:
     """Sightings happen exactly in the thing's own place, with no miss and no false alarm."""
 
     @classmethod
-    def exact(cls, problem: Problem, place_of_cell: Array | None = None) -> Self:
-        """Sensors that never err.
-
-        :param problem: names the things and places.
-        :param place_of_cell: each cell's place, or the number of places for a cell outside them.
-        """
+    def exact(cls, problem: Problem) -> Self:
+        """Sensors that never err, for the problem's things and places."""
         same_place = np.diag([1.0] * len(problem.places) + [0.0])
         has_seen = np.array([thing.seen is not None for thing in problem.things])
-        cells = np.zeros(0, int) if place_of_cell is None else place_of_cell
-        return cls(same_place[:, None, :] * has_seen[:, None], cells)
+        return cls(same_place[:, None, :] * has_seen[:, None], np.zeros(0, int))
 
     @property
     def are_nearly_exact(self) -> bool:

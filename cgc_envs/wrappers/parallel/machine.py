@@ -5,10 +5,9 @@ from typing import Any
 from gymnasium import spaces
 
 from cgc_envs.arrays import Array, Memo
-from cgc_envs.errors import InputError
 from cgc_envs.machines.given_task import Tasks, as_machine
 from cgc_envs.machines.machine import RewardMachine
-from cgc_envs.machines.several import turn_labels
+from cgc_envs.machines.several import check_suits_a_team
 from cgc_envs.wrappers.base import kept
 from cgc_envs.wrappers.encoding import Encoding
 from cgc_envs.wrappers.info import (
@@ -94,8 +93,7 @@ class RewardMachineTask(RewardMachineObservation):
     machine_pays = True
 
     def __init__(self, env: Parallel, machine: Tasks) -> None:
-        if turn_labels(machine := as_machine(machine)):
-            raise InputError("a team has one task at a time: several tasks take turns only for a lone agent")
+        check_suits_a_team(machine := as_machine(machine))
         super().__init__(env, machine)
 
     @property

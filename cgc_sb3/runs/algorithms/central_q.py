@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from cgc_sb3.agents.teams import CentralQ, JointEnv
+from cgc_sb3.agents.team_baselines import CentralQ, JointEnv
 from cgc_sb3.runs.tabular_learner import RoleLearner
 
 

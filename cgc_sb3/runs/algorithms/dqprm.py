@@ -4,7 +4,7 @@ from typing import Any
 
 import cgc_envs
 from cgc_envs.tabular.team_world import agent_name
-from cgc_sb3.agents.teams import DQPRM
+from cgc_sb3.agents.dqprm import DQPRM
 from cgc_sb3.runs.schema import Fraction
 from cgc_sb3.runs.tabular_learner import InitialValue, RoleLearner
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from cgc_sb3.agents.teams import IndependentQ
+from cgc_sb3.agents.team_baselines import IndependentQ
 from cgc_sb3.runs.tabular_learner import RoleLearner
 
 

@@ -15,6 +15,7 @@ from cgc_envs.machines.definition import Definition
 from cgc_envs.machines.machine import RewardMachine
 from cgc_envs.machines.table import MachineTable
 from cgc_envs.machines.traces import Traces
+from cgc_envs.wrappers.info import LABELS, PREVIOUS_LABELS, PREVIOUS_MACHINE_STATE
 from cgc_sb3.agents.dqrm import DQRM
 from cgc_sb3.runs.algorithms.dqn import DqnLearner
 from cgc_sb3.runs.checkpoint import LEARNED_MACHINE, under_prefix, with_prefix
@@ -96,11 +97,11 @@ class LrmLearner(DqnLearner):
     def on_step(self, rewards: Array, dones: Array, infos: list[dict[str, Any]]) -> None:
         super().on_step(rewards, dones, infos)
         for row, (info, reward) in enumerate(zip(infos, rewards.tolist())):
-            before, labels, trace = info["previous_labels"], info["labels"], self._open_traces[row]
+            before, labels, trace = info[PREVIOUS_LABELS], info[LABELS], self._open_traces[row]
             if labels != before or reward or (trace and trace[-1][1]):
                 trace += [(labels, reward)] if trace else [(before, 0.0), (labels, reward)]
             if labels != before:
-                outcome = info["previous_machine_state"], before, labels, float(np.sign(reward))
+                outcome = info[PREVIOUS_MACHINE_STATE], before, labels, float(np.sign(reward))
                 self._surprised[row] |= outcome not in self._expected
             if "episode" in info:
                 if self._surprised[row]:
