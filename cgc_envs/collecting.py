@@ -44,7 +44,7 @@ def collect(
     :param on_episodes: Called with the number of episodes that have just been logged, as for a progress bar.
     """
     if not isinstance(env, gym.Env | gym.vector.VectorEnv):
-        raise InputError(f"collect needs a lone agent's environment, from gym.make or make_vec, not {env!r}")
+        raise InputError(f"collect needs a lone agent's environment, single or vector, not a {type(env).__name__}")
     return record(env, None if policy is None else _actor(policy), episodes, seed, on_episodes)
 
 

@@ -38,7 +38,12 @@ class SoloEnv(gym.Env[Array, Any]):
         self._help_chance = check_fraction("help_chance", help_chance)
         shared = tables.known[agent] & np.bitwise_or.reduce(np.delete(tables.parts, agent))
         self._needing_help = [bit for bit in tables.events.bits.values() if bit & shared]
-        self._in_place: list[int] = (tables.in_place[agent] & tables.known[agent]).tolist()
+        # Teammates mean well, so what only they can do is simulated only if it can help.
+        left, moves = self.share.steps_left, self.share.moves
+        helpful = tables.events.mask(
+            event for state in moves for event, to in moves[state].items() if left[to] < left[state]
+        )
+        self._in_place: list[int] = (tables.in_place[agent] & (tables.parts[agent] | helpful)).tolist()
         self._begin()
 
     def _begin(self) -> None:

@@ -11,9 +11,9 @@ from cgc_envs.errors import InputError, check_choice, check_fraction
 from cgc_envs.machines.machine import RewardMachine
 from cgc_envs.machines.projection import Projection, event_moves, sound_projections
 from cgc_envs.machines.propositions import Propositions
-from cgc_envs.tabular.grid import Cell
+from cgc_envs.tabular.grid import Cell, Grid
 from cgc_envs.tabular.tables import FAILURE, SUCCESS
-from cgc_envs.tabular.team_world import STAY, TeamWorld, agent_name
+from cgc_envs.tabular.team_world import STAY, Role, TeamWorld, agent_name
 
 N_ACTIONS = STAY + 1
 MAX_EVENTS = 62
@@ -72,6 +72,8 @@ def draw_move(
 
 
 def compile_roles(world: TeamWorld) -> RoleTables:
+    if not isinstance(world.grid, Grid) or not all(isinstance(role, Role) for role in world.roles):
+        raise InputError("a team world needs a `grid` that is a Grid, and `roles` that is a list of Role")
     machine, roles, cells = world.task(), world.roles, list(world.grid.rooms)
     events, numbers = machine.propositions, {cell: number for number, cell in enumerate(cells)}
     if len(events) > MAX_EVENTS:
@@ -83,7 +85,7 @@ def compile_roles(world: TeamWorld) -> RoleTables:
 
     def numbered(places: Collection[Cell]) -> list[int]:
         if strange := [cell for cell in places if cell not in numbers]:
-            raise InputError(f"a role names {strange[0]!r}, which is not a cell of the grid: give a list of cells")
+            raise InputError(f"a role names {strange[0]!r}, which is not a cell of the grid")
         return [numbers[cell] for cell in places]
 
     in_place, openers = np.repeat(~parts[:, None], len(cells), axis=1), np.zeros((len(roles), len(cells)), np.int64)

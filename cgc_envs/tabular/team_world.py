@@ -4,12 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from cgc_envs.errors import InputError
 from cgc_envs.machines.machine import RewardMachine
 from cgc_envs.tabular.grid import Cell, Grid
 from cgc_envs.tabular.world import Sprite
 
 STAY = 4
 """The action after the four moves."""
+MAX_DRAWN_CELLS = 4
 
 
 def agent_name(number: int) -> str:
@@ -33,6 +35,18 @@ class Role:
     hears: Sequence[str] = ()
     gates: Mapping[str, Collection[Cell]] = field(default_factory=dict)
     barred: Collection[Cell] = ()
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.parts, Mapping) or not isinstance(self.gates, Mapping):
+            raise InputError("a role's `parts` and `gates` are dicts of event → list of cells")
+        if isinstance(self.hears, str):
+            raise InputError(f"`hears` is a list of events, such as [{self.hears!r}]")
+        for cells in ([self.start], self.barred, *self.parts.values(), *self.gates.values()):
+            if not all(isinstance(cell, tuple) for cell in cells):
+                raise InputError(f"expected a list of (row, column) tuples, not {cells!r:.80}")
+        for event, cells in self.parts.items():
+            if not set(cells) - set(self.barred):
+                raise InputError(f"a role has no cell that it may enter for its part in {event}")
 
 
 class TeamWorld(ABC):
@@ -61,8 +75,12 @@ class TeamWorld(ABC):
         return {"team": self.task()}
 
     def sprites(self, happened: frozenset[str]) -> Iterable[Sprite]:
-        """What to draw, besides the floor and the agents.
+        """What to draw, besides the floor and the agents. By default, shut gates and events that have few cells.
 
         :param happened: The events of the episode so far.
         """
-        return ()
+        for role in self.roles:
+            for event, cells in role.parts.items():
+                yield from (Sprite(cell, "event", event) for cell in cells if len(cells) <= MAX_DRAWN_CELLS)
+            for event, cells in role.gates.items():
+                yield from (Sprite(cell, "gate", event) for cell in cells if event not in happened)

@@ -58,7 +58,7 @@ def _line(entry: dict[str, Any]) -> str:
     from cgc_sb3.experiments.axes import describe_point
 
     line = ", ".join([entry["world"], entry["method"], *describe_point(entry["point"])])
-    line += f": it ends at {entry['final']:.3g}"
+    line += f": its {entry['metric']} ends at {entry['final']:.4g}"
     if steps := entry.get("median_steps_to_threshold"):
         line += f", and its median passes the threshold at step {steps:,.0f}"
     if 0 < len(entry["seed"]) <= 10 and None not in entry["success_rate"]:

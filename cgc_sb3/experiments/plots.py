@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -67,7 +68,7 @@ def plot(folders: Sequence[Path], pictures: Sequence[Path], table: Path, **chang
                 axes.fill_between(x, low, high, color=look["color"], alpha=0.18, linewidth=0)
             points = zip(steps, seconds, centre, low, high)
             rows += [(curve.world, curve.label, figure.metric, n_seeds, *point) for point in points]
-            summary.append(_summary(curve, float(centre[-1])))
+            summary.append(_summary(figure.metric, curve, float(centre[-1])))
             if figure.threshold is not None:
                 margin = np.median(values, axis=0) - figure.threshold
                 passed = steps[margin <= 0 if figure.metric == "mean_steps" else margin >= 0]
@@ -111,7 +112,7 @@ def plot_sweep(
                 sheet.legend[_with_seeds(label, line)] = drawn
                 for curve, *point in zip(line, places, centre, low, high):
                     rows.append((world, label, figure.metric, len(curve.runs), x, *point))
-                summary += map(_summary, line, centre.tolist())
+                summary += map(partial(_summary, figure.metric), line, centre.tolist())
     write_csv(table, SWEEP_COLUMNS, rows)
     return summary
 
@@ -178,12 +179,12 @@ def _with_seeds(label: str, curves: list[Curve]) -> str:
     return f"{label} ({n_seeds} {'seed' if n_seeds == 1 else 'seeds'})"
 
 
-def _summary(curve: Curve, final: float) -> dict[str, Any]:
+def _summary(metric: str, curve: Curve, final: float) -> dict[str, Any]:
     """With each seed's final evaluation, where a sweep made one."""
     results = [run.result | {"seed": run.settings.seed} for run in curve.runs if run.result]
     columns = {name: [result.get(name) for result in results] for name in RESULT_COLUMNS}
     names = {"world": curve.world, "method": curve.method, "point": curve.point}
-    return {**names, "seeds": len(curve.runs), **columns, "final": final}
+    return {**names, "seeds": len(curve.runs), **columns, "metric": metric, "final": final}
 
 
 def write_results(summary: list[dict[str, Any]], path: Path) -> None:

@@ -80,14 +80,17 @@ def play_episodes(actor: Actor, episodes: int, seed: int, envs: dict[Any, Any] |
         if (key := (actor.stack.guide, size)) not in envs:
             envs[key] = actor.stack.batch(size)
         *_, totals = play(envs[key], actor, seed + first)
-        batches.append(by_team(totals, size))
+        batches.append(by_team(totals, envs[key]))
     return Totals(*np.hstack(batches))
 
 
-def by_team(totals: Totals, n_teams: int) -> Totals:
-    """A team's episode lasts until its last agent's does, returns their mean, and succeeds if all who say so do."""
-    lengths, returns, successes, tasks = (column.reshape(n_teams, -1) for column in totals)
-    return Totals(lengths.max(axis=1), returns.mean(axis=1), np.fmin.reduce(successes, axis=1), tasks[:, 0])
+def by_team(totals: Totals, env: Any) -> Totals:
+    """A team's episode lasts until its last agent's does, and returns their mean. A lone agent is a team of one."""
+    size = find_attribute(env, "team_size") or 1
+    lengths, returns, successes, tasks = (column.reshape(-1, size) for column in totals)
+    # An agent may leave before the team's machine accepts. Without a machine, each must succeed for itself.
+    together = np.fmax if find_attribute(env, "machine_pays") else np.fmin
+    return Totals(lengths.max(axis=1), returns.mean(axis=1), together.reduce(successes, axis=1), tasks[:, 0])
 
 
 def score(totals: Totals) -> Score:

@@ -37,7 +37,7 @@ def episode_frames(
                 if totals.lengths.max() >= max_steps:
                     break
         yield from [frame] * PAUSE_FRAMES
-        totals = by_team(totals, 1)
+        totals = by_team(totals, env)
         outcome = ", success" if totals.successes[0] > 0 else ""
         report(f"Episode {episode + 1}: {totals.lengths[0]:.0f} steps, return {totals.returns[0]:g}{outcome}")
 

@@ -54,4 +54,9 @@ def team_vec_env(make_team: Callable[[], Any], n_teams: int = 8) -> BatchVecEnv:
     :param make_team: A function that makes one parallel environment.
     :param n_teams: How many to step together. The `VecEnv` has a row for each agent of each.
     """
-    return BatchVecEnv(TeamBatch([showing_roles(make_team()) for _ in range(check_count("n_teams", n_teams))]))
+    if not callable(make_team):
+        raise InputError("team_vec_env takes a function that makes a team, and not the team itself")
+    teams = [make_team() for _ in range(check_count("n_teams", n_teams))]
+    if len({id(team.unwrapped) for team in teams}) < len(teams):
+        raise InputError("make_team gave the same environment twice: it must make a new one at each call")
+    return BatchVecEnv(TeamBatch(list(map(showing_roles, teams))))

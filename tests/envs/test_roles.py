@@ -1,4 +1,5 @@
 import itertools
+from unittest import mock
 
 import gymnasium as gym
 import numpy as np
@@ -10,14 +11,16 @@ from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test, see
 import cgc_envs
 from cgc_envs import InputError, Role
 from cgc_envs.arrays import distinct_rows
+from cgc_envs.envs.solo import SoloEnv
 from cgc_envs.envs.team_batch import TeamBatch
 from cgc_envs.tabular.role_tables import compile_roles
 from cgc_envs.teams import native_teams
-from cgc_envs.wrappers import Labels
+from cgc_envs.wrappers import Labels, RewardMachineTask
 from cgc_envs.wrappers.parallel import OwnMachineObservation
 from cgc_envs.wrappers.vector.batches import infos_by_row
 from cgc_sb3 import make_vec_env, team_vec_env
 from cgc_sb3.env_stack import EnvStack
+from cgc_sb3.runs.evaluation import by_team, play, score
 from cgc_sb3.runs.playing import play_by_hand
 
 BUTTONS, RENDEZVOUS = "cgc/Buttons-v0", "cgc/Rendezvous-v0"
@@ -252,12 +255,36 @@ def test_playing_moves_one_agent_at_a_time(monkeypatch, lever):
 @pytest.mark.parametrize(
     ("roles", "cause"),
     [
-        ([Role((0, 0), {"lever": [(0, 3)]}), Role((1, 0), {"goal": [(1, 3)]})], "not sound: on `goal`"),
-        ([Role((0, 0), {"lever": (0, 3), "goal": [(1, 3)]})], "not a cell of the grid"),
-        ([Role((0, 0), {"goal": [(1, 3)]}, ["lever"])], "no role takes part in lever"),
-        ([Role((0, 0), {"leaver": [(0, 3)]})], "did you mean 'lever'"),
+        ([((0, 0), {"lever": [(0, 3)]}), ((1, 0), {"goal": [(1, 3)]})], "not sound: on `goal`"),
+        ([((0, 0), {"lever": (0, 3), "goal": [(1, 3)]})], "list of .row, column. tuples"),
+        ([((9, 9), {"lever": [(0, 3)], "goal": [(1, 3)]})], "not a cell of the grid"),
+        ([((0, 0), {"lever": []})], "no cell that it may enter"),
+        ([((0, 0), {"goal": [(1, 3)]}, "lever")], "list of events"),
+        ([((0, 0), {"goal": [(1, 3)]}, ["lever"])], "no role takes part in lever"),
+        ([((0, 0), {"leaver": [(0, 3)]})], "did you mean 'lever'"),
     ],
 )
 def test_mistakes_in_a_world(roles, cause, lever):
     with pytest.raises(InputError, match=cause):
-        compile_roles(type("Wrong", (lever,), {"roles": roles})())
+        compile_roles(type("Wrong", (lever,), {"roles": [Role(*role) for role in roles]})())
+
+
+def test_simulated_teammates_never_fail_the_task(lever):
+    class Alarm(lever):
+        roles = (Role((0, 0), {"alarm": [(0, 3)]}, ["goal"]), Role((1, 0), {"goal": [(1, 3)]}, ["alarm"]))
+
+        def task(self):
+            return cgc_envs.RewardMachine.from_text("initial a\naccepting z\nfailing f\na -> f : alarm\na -> z : goal")
+
+    env = SoloEnv(Alarm(), 1, help_chance=1.0)
+    env.reset(seed=0)
+    assert [env.propositions.names(env.step(1)[4]["labels"]) for _ in range(3)] == [set(), set(), {"goal"}]
+
+
+def test_a_team_succeeds_when_its_machine_accepts_though_an_agent_left_before():
+    def make():
+        return RewardMachineTask(Labels(Race(), lambda obs, action, time, info: {"end": time == 3}, ["end"]), "F end")
+
+    env = TeamBatch([make(), make()])
+    *_, totals = play(env, mock.Mock(remembers_decisions=False, act=lambda *_: np.zeros(6, int)), 0)
+    assert score(by_team(totals, env))[:2] == (1, 3)

@@ -136,7 +136,8 @@ class TeamShaping(_Following):
 class OwnProgress(EpisodeWrapper):
     """Pays each agent of a world with roles for each event that its own machine has less to go, and 1 over them all.
 
-    A step back costs as much, so no loop pays. The team's reward stays in `info["task_reward"]`.
+    A step back costs as much, so no loop pays, and a failed episode totals −1. The team's reward stays in
+    `info["task_reward"]`.
     """
 
     def __init__(self, env: VectorEnv) -> None:
@@ -145,7 +146,8 @@ class OwnProgress(EpisodeWrapper):
         self._values = np.zeros((len(shares), max(len(share.moves) for share in shares)))
         for values, share in zip(self._values, shares):
             left = np.array([share.steps_left[state] for state in share.machine.states])
-            values[: len(left)] = -left / max(share.steps_left[share.machine.definition.initial], 1)
+            share_to_go = left / max(share.steps_left[share.machine.definition.initial], 1)
+            values[: len(left)] = -np.where(left < len(left), share_to_go, 2)
         self._latest = np.zeros(env.num_envs)
 
     def _value(self, obs: Array) -> Array:
