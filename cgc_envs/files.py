@@ -144,7 +144,9 @@ def open_archive(path: PathLike, kind: str, version: int) -> Iterator[tuple[Any,
         with np.load(path, allow_pickle=False) as stored:
             arrays = dict(stored)
         header = json.loads(arrays.pop("header").tobytes())
-        check_version(path, kind, header["kind"] == kind and header["version"], version)
+        if header["kind"] != kind:
+            raise InputError(f"{path}: not a {kind} file, but one of the kind {header['kind']!r:.50}")
+        check_version(path, kind, header["version"], version)
         yield header, arrays
     except InputError:
         raise

@@ -49,8 +49,12 @@ def registrar_of(env_id: str) -> str | None:
 
 def source_of(env_id: str) -> bytes | None:
     """The contents of the file that was imported here in order to register this ID."""
-    module = _registrars.get(env_id, "")
-    return _sources.get(Path(module).stem if module.lower().endswith(".py") else module)
+    return _sources.get(name_of(_registrars.get(env_id, "")))
+
+
+def name_of(module: str) -> str:
+    """The name under which Python knows a module, given that name or the path of its file."""
+    return Path(module).stem if module.lower().endswith(".py") else module
 
 
 def _import_file(path: Path) -> None:

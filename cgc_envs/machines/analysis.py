@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,13 +18,21 @@ MAX_VALUED_STATES = 200_000
 MAX_PAIRS = 2000
 
 
-def firing_edges(edges: list[Edge]) -> Iterator[tuple[Edge, bool]]:
-    """Each edge, and whether some label set fires it and no earlier edge."""
+class Move(NamedTuple):
+    """An edge from one state, counters included, and how many labels must hold at once for it to fire."""
+
+    n_labels: int
+    target: int
+    reward: float
+
+
+def firing_edges(edges: list[Edge]) -> Iterator[tuple[Edge, frozenset[str] | None]]:
+    """Each edge, with a small label set that fires it and no earlier edge, or None if there is no such set."""
     missed = Constraints()
     for edge in edges:
         tests = (f"{name} == 0" if zero else negate(f"{name} == 0") for name, zero in edge.is_zero.items())
         condition = all_of(edge.formula, *tests)
-        yield edge, missed.witness(condition) is not None
+        yield edge, missed.witness(condition)
         missed.add(negate(condition))
 
 
@@ -33,8 +42,8 @@ def find_faults(machine: RewardMachine) -> list[str]:
     faults, successors = [], {}
     for state, edges in machine.edges.items():
         successors[state] = set[str]()
-        for edge, fires in firing_edges(edges):
-            if fires:
+        for edge, labels in firing_edges(edges):
+            if labels is not None:
                 successors[state].add(edge.target)
             elif edge.line or not any(other.line for other in edges):  # not one that a reader added
                 cause = "it is never true" if witness(edge.formula) is None else "earlier edges cover it"
@@ -70,7 +79,7 @@ def edges_left(machine: RewardMachine) -> dict[State, int]:
 
 
 def state_values(machine: RewardMachine, discount: float) -> dict[State, float]:
-    """The best discounted reward from each state, if any label set could be had at will.
+    """The best discounted reward from each state, if labels could be had at will.
 
     Counters are held within `counter_bound`, and a reward function counts as 0.
     """
@@ -83,14 +92,15 @@ def state_values(machine: RewardMachine, discount: float) -> dict[State, float]:
 
 
 def _graph(machine: RewardMachine) -> tuple[list[State], Array, Array, Array]:
-    """The states that can be reached; and the source, target and reward of each move between them."""
+    """The states that can be reached; and the source, target and reward of each move between them but shortcuts."""
     bound = counter_bound(machine)
     states = [machine.clip(machine.initial, bound)]
     numbers = {states[0]: 0}
-    firing: dict[tuple[object, ...], list[Edge]] = {}
-    sources, targets, rewards = [], [], []
-    for number, state in enumerate(states):
+    firing: dict[tuple[object, ...], list[tuple[Edge, int]]] = {}
+    moves: list[list[Move]] = []
+    for state in states:
         name = machine.split(state)[0]
+        moves.append([])
         if name in machine.terminal:
             continue
         enabled = machine.enabled_edges(state)
@@ -98,17 +108,34 @@ def _graph(machine: RewardMachine) -> tuple[list[State], Array, Array, Array]:
         if key not in firing:
             stay = Edge(name, name, True, machine.definition.default_reward)
             untested = [Edge(name, edge.target, edge.formula, edge.reward, {}, edge.changes) for edge in enabled]
-            firing[key] = [edge for edge, fires in firing_edges([*untested, stay]) if fires]
-        for edge in firing[key]:
+            found = firing_edges([*untested, stay])
+            firing[key] = [(edge, len(labels)) for edge, labels in found if labels is not None]
+        for edge, n_labels in firing[key]:
             target = machine.clip(machine.follow(state, edge), bound)
             if numbers.setdefault(target, len(states)) == len(states):
                 states.append(target)
-            sources.append(number)
-            targets.append(numbers[target])
-            rewards.append(0.0 if callable(edge.reward) else edge.reward)
+            moves[-1].append(Move(n_labels, numbers[target], 0.0 if callable(edge.reward) else edge.reward))
         if len(states) > MAX_VALUED_STATES:
             raise InputError(f"the machine has over {MAX_VALUED_STATES:,} states with its counters: too many")
-    return states, np.array(sources), np.array(targets), np.array(rewards)
+    sources, targets, rewards = np.array(list(_without_shortcuts(moves))).reshape(-1, 3).T
+    return states, sources.astype(int), targets.astype(int), rewards
+
+
+def _without_shortcuts(moves: list[list[Move]]) -> Iterator[tuple[int, int, float]]:
+    """A shortcut needs several labels at once, to get where two moves that each need fewer also lead.
+
+    `F(a & F b)` has one, on `a and b`. Such labels seldom coincide, and counting on it would make `a` no progress.
+    """
+    fewest_labels = [{move.target: move.n_labels for move in sorted(own, reverse=True)} for own in moves]
+    for source, own in enumerate(moves):
+        for n_labels, target, reward in own:
+            middles = (state for state, needed in fewest_labels[source].items() if needed < n_labels)
+            has_way_round = n_labels > 1 and any(
+                middle not in (source, target) and fewest_labels[middle].get(target, n_labels) < n_labels
+                for middle in middles
+            )
+            if not has_way_round:
+                yield source, target, reward
 
 
 def check_task(guided: RewardMachine, paid: RewardMachine, propositions: Propositions) -> None:

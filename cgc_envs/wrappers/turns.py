@@ -3,8 +3,9 @@
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
-from cgc_envs.errors import check_choice
+from cgc_envs.errors import check_choice, check_count
 from cgc_envs.lookup import propositions_of
 from cgc_envs.machines.machine import RewardMachine
 from cgc_envs.machines.propositions import Propositions
@@ -26,6 +27,8 @@ class Rota:
     def next_turn(self, last: int, seed: int | None, options: Info | None) -> int:
         """A seed starts the order afresh, at another task for each seed. So the rows of a batch share them out."""
         if options and TASK in options:
+            if isinstance(options[TASK], int | np.integer):  # as `info` gives it
+                return check_count("task", options[TASK], low=0, high=len(self.names) - 1)
             check_choice("task", options[TASK], self.names)
             return self.names.index(options[TASK])
         return int(last + 1 if seed is None else seed) % len(self.names)

@@ -28,6 +28,11 @@ UPDATES_PER_CONTROLLER_UPDATE = 8
 """The controller gets one sample for each option that ends, so it has far less to learn from."""
 
 
+def _as_batch(obs: Any) -> Any:
+    """One observation as a batch of one, which is how a buffer takes it."""
+    return {key: _as_batch(part) for key, part in obs.items()} if isinstance(obs, dict) else np.asarray(obs)[None]
+
+
 class OptionPolicy(HeadedMlpPolicy):
     """SB3's `MlpPolicy`, with its arguments. Its memory is the option that it follows.
 
@@ -134,7 +139,7 @@ class DeepHRM(DQRM):
             for row in idle.tolist():
                 if draw_uniform() < self.exploration_rate:
                     values[row] = np.where(values[row] > -1e9, draw_uniform(values.shape[1]), -1)
-                self._running[row], self._starts[row] = values[row].argmax(), row_of(last_obs, row)
+                self._running[row], self._starts[row] = values[row].argmax(), _as_batch(row_of(last_obs, row))
                 self._earned[row], self._discounts[row] = 0.0, 1.0
         return super()._sample_action(*args, **kwargs)
 
@@ -148,7 +153,7 @@ class DeepHRM(DQRM):
         self._discounts *= self.gamma
         for row, (done, info) in enumerate(zip(dones.tolist(), infos)):
             if done or info[MACHINE_STATE] != info[PREVIOUS_MACHINE_STATE]:
-                last = info["terminal_observation"] if done else row_of(new_obs, row)
+                last = _as_batch(info["terminal_observation"] if done else row_of(new_obs, row))
                 discount = 0.0 if done and not info.get("TimeLimit.truncated") else self._discounts[row]
                 outcome = self._running[[row]], self._earned[[row]], np.array([1 - discount])
                 self.controller_buffer.add(self._starts[row], last, *outcome, [{}])

@@ -148,7 +148,7 @@ class DQRM(DoubleDQN):
             raise InputError("DQRM has a head for each machine state, and none for counters: use counterfactual replay")
         relabeller.suffix_within(env.observation_space)
         if any(self.policy_kwargs.get(name, heads) != heads for name, heads in self._heads_for(relabeller).items()):
-            raise InputError(f"this model has {self.policy_kwargs['n_heads']} heads, which do not fit {machine}")
+            raise InputError(f"this model's heads are for another machine, or order of tasks, than {machine}")
         if shaping is not None and shaping.gamma not in (None, self.gamma):
             raise InputError(f"the shaping's gamma is {shaping.gamma} and DQRM's is {self.gamma}: give both the same")
         return relabeller

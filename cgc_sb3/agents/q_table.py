@@ -58,7 +58,7 @@ class QTable:
         """The row for an observation. Adding one may replace `values`."""
         if (row := self.rows.get(key)) is None:
             if any(value % 1 for value in key):
-                raise InputError(f"tabular Q-learning needs discrete observations, not {key!r:.200}")
+                raise InputError(f"a table needs discrete observations, not {key!r:.200}: use a learner with a network")
             if len(self.rows) >= MAX_ROWS:
                 raise InputError(f"more than {MAX_ROWS:,} different observations: too many for a table")
             row = self.rows[key] = len(self.rows)

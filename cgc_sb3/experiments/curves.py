@@ -16,6 +16,7 @@ from cgc_envs.machines.several import task_names
 from cgc_envs.solving import solve_each
 from cgc_sb3.environments import display_name, is_ours, task_of
 from cgc_sb3.experiments.axes import Point, describe_point
+from cgc_sb3.experiments.grid import check_has_efficiency
 from cgc_sb3.experiments.job import RESULT
 from cgc_sb3.runs.checkpoint import PROGRESS_COLUMNS, Checkpoint
 from cgc_sb3.runs.folder import RECORD, RunFolder, comparable, read_json
@@ -80,6 +81,7 @@ class Run(NamedTuple):
 
 @cache
 def _best_reward_per_step(env_id: str, env_args: str) -> float:
+    check_has_efficiency(env_id)
     solutions = solve_each(env_id, **json.loads(env_args))
     rates = [each.best_return / each.best_steps for each in solutions if each.best_return and each.best_steps]
     if len(rates) < len(solutions):

@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field, field_validator
 
 from cgc_envs.errors import InputError, check_choice, check_count
 from cgc_envs.files import MEGABYTE, check_version, read_text
-from cgc_sb3.environments import full_id, parameters_of
+from cgc_sb3.environments import full_id, is_ours, parameters_of
 from cgc_sb3.experiments.axes import PREFIXES, each_point
 from cgc_sb3.experiments.job import Job, Logger, Module
 from cgc_sb3.runs.defaults import DATA_EPISODES
@@ -141,11 +141,20 @@ def load_experiment(
         carried = [_import(module, Path()) for module in modules] + _import_all(names, path.parent)
         full = _jobs(grid, path.parent, grid.seeds if seeds is None else _seed_list(seeds), quick=False)
         short = _jobs(grid, path.parent, _seed_list(seeds or QUICK_SEEDS), quick=True)
+        if grid.figure.metric == "efficiency":
+            for job in full:
+                check_has_efficiency(job.settings.env)
         if grid.figure.x is not None:
             check_choice("swept value", grid.figure.x, swept_names(full))
     except (tomllib.TOMLDecodeError, InputError) as error:
         raise InputError(f"{path}: {error}") from None
     return Experiment([job._replace(modules=carried) for job in (short if quick else full)], grid.figure)
+
+
+def check_has_efficiency(env_id: str) -> None:
+    """Refuse an environment whose best reward per step cannot be worked out."""
+    if not is_ours(env_id):
+        raise InputError(f"efficiency needs the exact solver, which cannot read {env_id}: use reward_per_step")
 
 
 def swept_names(jobs: list[Job]) -> list[str]:

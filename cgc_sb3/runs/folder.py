@@ -27,7 +27,7 @@ from cgc_sb3.runs.checkpoint import LEARNED_MACHINE, PROGRESS_COLUMNS, Checkpoin
 from cgc_sb3.runs.schema import Schema
 from cgc_sb3.runs.settings import Settings
 from cgc_sb3.runs.tables import EpisodeLog, write_csv
-from cgc_sb3.user_modules import source_of
+from cgc_sb3.user_modules import name_of, source_of
 
 VERSION = 2
 LIBRARIES = ("cgc-rl", "gymnasium", "numpy", "stable-baselines3", "torch")
@@ -219,7 +219,10 @@ class RunFolder:
     @property
     def code_has_changed(self) -> bool:
         """Whether the file that registers the environment is known to differ from the one that it trained with."""
-        then, now = self.record.code_digest, _code_digest(self.record.settings.env)
+        env_id = self.record.settings.env
+        if list(map(name_of, self.record.modules)) != list(map(name_of, modules_of(env_id))):
+            return False  # another file brought it in this time, so the digests are of different files
+        then, now = self.record.code_digest, _code_digest(env_id)
         return None not in (then, now) and then != now
 
     @property

@@ -159,6 +159,8 @@ def _resumed_settings(folder: RunFolder, env: str | None, seed: int | None, opti
     for name, value in comparable(asked).items():
         if name not in has:
             raise InputError(f"{folder.path} was trained without {name}, so it cannot be resumed with it")
+        if value != has[name] and "\n" in f"{value}{has[name]}":  # a machine's or a problem's whole text
+            raise InputError(f"{folder.path} has another {name}, or the same in another order: leave it out to resume")
         if value != has[name] and not (name == "steps" and value > stored.steps):
             raise InputError(f"{folder.path} has {name}={has[name]!r:.99}, so it cannot be resumed with {value!r:.99}")
     return extended

@@ -7,6 +7,7 @@ from typing import Any
 from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError, check_count
 from cgc_envs.files import PathLike
+from cgc_envs.lookup import find_attribute
 from cgc_envs.render.display import FRAMES_PER_SECOND, displays_of
 from cgc_envs.render.style import DEFAULT_STYLE, Style
 from cgc_sb3.env_stack import EnvStack
@@ -32,14 +33,18 @@ def episode_frames(
     actor = load_policy(run, last).actor
     for episode in range(check_count("episodes", episodes)):
         with closing(_drawn(actor.stack, style)) as env:
-            for totals in play(env, actor, seed_for("evaluation", seed, episode)):
+            names, episode_seed = find_attribute(env, "task_names"), seed_for("evaluation", seed, episode)
+            if names:  # a seed chooses whose turn it is, so this shows them in order
+                episode_seed += (episode - episode_seed) % len(names)
+            for totals in play(env, actor, episode_seed):
                 yield (frame := env.render()[0])
                 if totals.lengths.max() >= max_steps:
                     break
         yield from [frame] * PAUSE_FRAMES
         totals = by_team(totals, env)
         outcome = ", success" if totals.successes[0] > 0 else ""
-        report(f"Episode {episode + 1}: {totals.lengths[0]:.0f} steps, return {totals.returns[0]:g}{outcome}")
+        title = f"Episode {episode + 1}" + (f", {names[int(totals.tasks[0])]}" if names else "")
+        report(f"{title}: {totals.lengths[0]:.0f} steps, return {totals.returns[0]:g}{outcome}")
 
 
 def frame_rate(run: PathLike) -> int:

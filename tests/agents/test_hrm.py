@@ -5,7 +5,7 @@ import torch as th
 
 import cgc_envs
 from cgc_envs import InputError
-from cgc_envs.wrappers import GuidedShaping
+from cgc_envs.wrappers import GuidedShaping, Labels, RewardMachineTask
 from cgc_envs.wrappers.relabelling import Relabeller, WorldStep
 from cgc_sb3 import HRM, DeepHRM, QLearning
 from cgc_sb3.agents.options import EdgeOptions
@@ -77,3 +77,13 @@ def test_what_has_no_plain_options_is_refused(learner):
         learner(gym.make("cgc/LetterWorld-v0"))
     with pytest.raises(InputError, match="shown a machine"):
         learner(gym.make("cgc/Cookie-v0"))
+
+
+def test_deep_hrm_takes_a_dict_with_a_discrete_entry():
+    lake = gym.make("FrozenLake-v1", is_slippery=False, max_episode_steps=9)
+    env = gym.wrappers.TransformObservation(
+        lake, lambda cell: {"cell": cell}, gym.spaces.Dict(cell=lake.observation_space)
+    )
+    env = Labels(env, lambda _, action, obs, info: {f"c{obs['cell']}"} & {"c1", "c4"}, ["c1", "c4"])
+    model = DeepHRM("MultiInputPolicy", RewardMachineTask(env, "F c1 & F c4"), seed=0).learn(200)
+    assert model.controller_buffer.size() > 20

@@ -157,6 +157,12 @@ def test_bad_grids(grid, write, old, new, message):
         load_experiment(str(write("grid.toml", GRID.replace(old, new))))
 
 
+def test_efficiency_is_refused_before_training_where_nothing_can_be_solved(write):
+    grid = 'worlds = ["CartPole-v1"]\nalgorithms = ["dqn"]\nfigure = { metric = "efficiency" }'
+    with pytest.raises(InputError, match="needs the exact solver"):
+        load_experiment(str(write("grid.toml", grid)))
+
+
 SMALL = """
 worlds = ["TaxiAirports-v0"]
 seeds = 1
@@ -173,7 +179,7 @@ def test_a_restart_notices_changed_defaults(write, tmp_path, cgc, monkeypatch):
     assert (tmp_path / "out" / "results.csv").read_text().splitlines()[1].endswith(",last")
     with mock.patch.object(defaults, "DEFAULT_DATA", "other episodes"):
         assert "would now be 'other episodes'" in cgc(*command)[2]
-    with mock.patch.object(defaults, "tuned_settings", return_value={"gamma": 0.5}):
+    with mock.patch.object(defaults.Tuned, "settings", return_value={"gamma": 0.5}):
         assert "gamma was 0.9, and would now be 0.5" in cgc(*command)[2]
     write("grid.toml", SMALL + 'eval_policy = "best"')
     assert "eval_policy was 'last'" in cgc(*command)[2]

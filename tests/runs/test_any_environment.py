@@ -224,3 +224,14 @@ def test_an_edited_file_is_not_resumed_or_pooled_with_the_old_one(cgc, tmp_path,
     assert cgc(*train, "after", "--seed", 1)[0] == 0
     del gym.registry["Edited-v0"]
     assert len(find_curves([tmp_path / "before", tmp_path / "after"])) == 2
+
+
+def test_a_file_that_another_imports_is_not_taken_for_changed(cgc, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    code = "import gymnasium as gym\ngym.register('Inner-v0', gym.spec('CartPole-v1').entry_point, max_episode_steps=9)"
+    (tmp_path / "inner_pole.py").write_text(code)
+    (tmp_path / "outer_pole.py").write_text("import inner_pole")
+    assert cgc("train", "Inner-v0", "--import", "inner_pole.py", "--steps", 32, "--out", "run")[0] == 0
+    del gym.registry["Inner-v0"], sys.modules["inner_pole"]
+    assert cgc("train", "--import", "outer_pole.py", "--resume", "--out", "run")[0] == 0
+    del gym.registry["Inner-v0"]

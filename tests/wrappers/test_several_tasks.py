@@ -110,6 +110,11 @@ def test_a_run_reports_each_task(tasks, cgc, write, tmp_path, monkeypatch):
     expected = {"coffee": 15, "mail": 29} if len(tasks) == 2 else {"coffee": 15, "go_home": 7, "task3": 1}
     assert {name: score["mean_steps"] for name, score in scores.items()} == expected
     assert "coffee " in cgc("eval", "run", "--episodes", 3)[1]
+    watched = cgc("watch", "run", "--episodes", 2, "--video", "both.gif")[1]
+    assert "Episode 1, coffee: 15 steps" in watched and f"Episode 2, {list(expected)[1]}: " in watched
+    swapped = [f"--task={task}" for task in ("mail", "coffee")]
+    message = cgc("train", "--resume", "--out", "run", *swapped)[2]
+    assert "cannot be resumed with ['mail', 'coffee']" in message
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from stable_baselines3.common.env_checker import check_env
 import cgc_envs
 from cgc_envs.guidance.follower import MachineFollower
 from cgc_envs.guidance.shaping import Shaping
+from cgc_envs.machines.analysis import edges_left
 from cgc_envs.wrappers import GuidedShaping, RewardMachineObservation
 
 TAXI, DOORS = "cgc/TaxiAirports-v0", "cgc/LockedDoors-v0"
@@ -131,6 +132,26 @@ def test_subgoal_modes_need_data():
     env = gym.make("cgc/Office-v0")
     with pytest.raises(cgc_envs.InputError, match="needs a guide from data"):
         GuidedShaping(env, cgc_envs.find_guidance(env), 0.9, "paper")
+
+
+@pytest.mark.parametrize(
+    ("task", "left"),
+    [
+        ("F(a & F b)", [2, 1]),
+        ("F a & F b & F c", [3, 2]),
+        ("F((a | mail) & F(b & c & F d)) & G !plant", [3, 2]),
+        ("F(a & b)", [1, 1]),
+    ],
+)
+def test_a_formulas_first_goal_is_progress_though_its_labels_might_coincide(task, left):
+    env = gym.make("cgc/Office-v0", task=task)
+    guide = cgc_envs.find_guidance(env)
+    states = [guide.machine.initial, guide.machine.step(guide.machine.initial, {"a"})[0]]
+    assert [edges_left(guide.machine)[state] for state in states] == left
+    assert guide.potentials(states, 0.9).ravel() == pytest.approx([0.9 ** (edges - 1) for edges in left])
+    env = GuidedShaping(env, guide)
+    env.reset(seed=0)
+    assert env.step(3)[1] == pytest.approx(0.2 * (left[0] - left[1]))
 
 
 def test_progress_from_a_machine_alone_pays_for_edges_and_charges_for_failing():
