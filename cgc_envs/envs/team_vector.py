@@ -68,7 +68,7 @@ class WorldTeams(WorldBase, NativeTeams):
     def step(self, actions: Any) -> VectorStep:
         size, actions = self.num_envs, self._whole_actions(actions)
         numbers, rewards, flags = np.empty((2, size), np.int64), np.empty(size), np.empty((3, size), bool)
-        if fault := kernels.step_alike(*self._arguments, actions, numbers, rewards, flags):
+        if fault := kernels.step_alike(*self._arguments, actions, numbers, rewards, flags):  # type: ignore[call-arg]
             raise self._error(fault, actions)
         return self._joint_step(self.tables.observations.take(numbers[0], axis=0), numbers[1], rewards, flags)
 

@@ -61,7 +61,7 @@ class WorldVectorEnv(WorldBase, NativeBatch):
     def step(self, actions: Any) -> VectorStep:
         size, actions = self.num_envs, self._whole_actions(actions)
         numbers, rewards, flags = np.empty((3, size), np.int64), np.zeros(size), np.zeros((4, size), bool)
-        if fault := step_batch(*self._arguments, actions, numbers, rewards, flags):
+        if fault := step_batch(*self._arguments, actions, numbers, rewards, flags):  # type: ignore[call-arg]
             raise self._error(fault, actions)
         # Indexing is quicker than unpacking an array.
         seen, labels, outcomes = numbers[0], numbers[1], numbers[2]

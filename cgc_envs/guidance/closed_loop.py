@@ -185,9 +185,10 @@ class ClosedLoop(Follower):
         if reading.place is not None and not self._cells_of[self._planner.choices.looks[reading.place]]:
             looked |= 1 << reading.place  # a place that the data never showed
         inside = reading.place if state.evidence else None
-        known_to_all = state.task, known, looked, placed
-        own = state.goal, state.field, here, state.waited, inside, state.has_entered or inside == goal_place
-        return Pursuit(*known_to_all, *own)
+        has_entered = state.has_entered or inside == goal_place
+        return Pursuit(
+            state.task, known, looked, placed, state.goal, state.field, here, state.waited, inside, has_entered
+        )
 
     def _weigh_look(self, key: tuple[int, int | None, tuple[bool, ...], bool]) -> bytes:
         cell, place, sighted, is_repeat = key

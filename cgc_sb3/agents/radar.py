@@ -103,7 +103,7 @@ class RadarExtractor(BaseFeaturesExtractor):
         shape = observation_space.shape
         if not isinstance(observation_space, spaces.Box) or len(shape) != 1 or shape[0] < N_NUMBERS:
             raise InputError(f"the radar reads Water's observations, not {observation_space}")
-        self.groups = np.array(groups or [range(len(COLOURS))])
+        self.groups = np.array(groups or [list(range(len(COLOURS)))])
         self.n_groups = max(1, int(self.groups.max()) + 1)
         super().__init__(observation_space, 4 + self.n_groups * PER_GROUP + shape[0] - N_NUMBERS)
 

@@ -29,7 +29,7 @@ Layers = Annotated[list[Width], ONE_OR_MORE, Field(max_length=32)]
 
 
 @cache
-def _blas() -> ThreadpoolController:
+def _blas() -> Any:
     import scipy.linalg  # noqa: F401 (compiled code multiplies matrices with SciPy's BLAS, so it must be loaded)
 
     return ThreadpoolController().select(user_api="blas")

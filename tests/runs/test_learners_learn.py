@@ -46,7 +46,7 @@ BRIEF = {
 TAXI = "TaxiAirports-v0"
 HASTY = {"net_arch": [64], "learning_rate": 0.005, "learning_starts": 160, "target_update_interval": 160}
 SMALL_LSTM = {"net_arch": [32], "lstm_hidden_size": 16, "learning_rate": 0.005}
-SHORT_SEARCH = {"max_states": 4, "trace_steps": 3000, "search_effort": 0.005}
+SHORT_SEARCH = {"max_states": 4, "trace_steps": 3000, "search_effort": 0.005, "gamma": 0.9}
 # A world, the options, and the least success. Four learned states cannot remember all that Taxi-airports needs.
 CASES = {
     "q": (TAXI, {"algo": "q", "steps": 20_000}, 0.95),

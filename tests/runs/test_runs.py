@@ -70,7 +70,7 @@ def test_every_algorithm_trains_resumes_evaluates_and_is_watched_on_every_world(
         options["hyperparameters"] |= {"n_envs": 16} if options["hyperparameters"] else {}
     if algo == "lrm-dqrm":
         options["guide"] = "none"  # which runs it even where it does not learn
-    elif algo in (*WITH_OPTIONS, *FOR_ROLES):
+    elif algo in (*WITH_OPTIONS, *FOR_ROLES) or id == "cgc/Cookie-v0":
         options["guide"] = "task"
     if reason := NO_SENSE.get((id[4:-3], algo)):
         with pytest.raises(InputError, match=reason):
