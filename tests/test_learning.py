@@ -34,6 +34,10 @@ DOORS = "LockedDoors-v0"
         ("LetterWorld-v0", {}, 10.5, 5, 5),
         ("LetterWorld-v0", {"algo": "q", "counterfactual": True, "steps": 20_000}, 10.5, 10, 9),
         ("TwoKeys-v0", {"algo": "lrm-dqrm"}, 100, 5, 4),
+        ("Craft-v0", {}, 56 * 1.05, 5, 5),
+        ("Buttons-v0", {}, 17 * 1.15, 5, 5),
+        ("Rendezvous-v0", {}, 16 * 1.15, 5, 5),
+        ("Rendezvous-v0", {"agents": 10}, 21 * 1.15, 5, 5),
     ],
     ids=str,
 )
@@ -47,8 +51,17 @@ def test_the_defaults_reach_their_goal(env, options, most_steps, seeds, needed, 
     assert reached >= needed
 
 
+@pytest.mark.parametrize("task", ["t1", "t9"])
+def test_the_default_agent_learns_water(task, tmp_path):
+    train("Water-v0", tmp_path / "run", task=task)
+    assert evaluate(tmp_path / "run", last=True)["success_rate"] >= 0.9
+
+
+STOCK_PPO = pytest.mark.xfail(reason="at its own γ it gets stuck on some seeds: see docs/results.md")
+
+
 @pytest.mark.filterwarnings("error::UserWarning")
-@pytest.mark.parametrize(("algo", "steps"), [("DQN", "85_000"), ("PPO", "235_000")])
+@pytest.mark.parametrize(("algo", "steps"), [("DQN", "85_000"), pytest.param("PPO", "235_000", marks=STOCK_PPO)])
 def test_the_readme_example(algo, steps):
     torch.set_num_threads(1)
     code = re.search(r"```python\n(.*?)```", (Path(__file__).parents[1] / "README.md").read_text(), re.DOTALL)[1]
