@@ -22,6 +22,20 @@ class TeamState(NamedTuple):
     goals: tuple[int, ...] = ()
     """The goals that they head for just now."""
 
+    def apart(self) -> list["TeamState"]:
+        """Each agent as a team of one, which keeps its job."""
+        members, situation, *own = self
+        return [
+            TeamState(members[agent : agent + 1], situation, *(column[agent : agent + 1] for column in own))
+            for agent in range(len(members))
+        ]
+
+    @staticmethod
+    def together(agents: Sequence["TeamState"]) -> "TeamState":
+        """The reverse of `apart`."""
+        members, situations, *own = zip(*agents)
+        return TeamState(sum(members, ()), situations[0], *(sum(column, ()) for column in own))
+
 
 class TeamFollower:
     """Like a `Follower`, but every argument has an entry for each agent."""
@@ -41,6 +55,12 @@ class TeamFollower:
 
     def move(self, state: TeamState, labels: Sequence[int], cells: Sequence[int]) -> TeamState:
         return self._moves[state, tuple(labels), tuple(cells)]
+
+    def is_news(self, alone: TeamState, labels: int, cell: int) -> bool:
+        """Whether this step of a team of one would change anything for teammates."""
+        (member,) = alone.members
+        heard = self._heard[member, labels, cell]
+        return bool(self.follower.aim(member).outcome != UNDER_WAY or self.follower.share(heard, member) != heard)
 
     def _move(self, key: tuple[TeamState | None, tuple[int, ...], tuple[int, ...]]) -> TeamState:
         before, labels, cells = key

@@ -3,7 +3,6 @@
 import itertools
 import json
 import math
-import resource
 import subprocess
 import sys
 import tempfile
@@ -68,6 +67,15 @@ def write_problem(folder, n_things, n_places, n_rows):
     (folder / "problem.toml").write_text("\n".join(lines))
 
 
+# A child's own peak, since the system's count for children starts from this process's.
+WITH_MEMORY = """
+import atexit, re
+from cgc_sb3.cli import main
+atexit.register(lambda: print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]))
+main()
+"""
+
+
 def logs():
     cases = [
         (3, 4, 10**6, "branching", "< 3 s"),
@@ -79,8 +87,9 @@ def logs():
     for n_things, n_places, n_rows, plan, goal in cases:
         with tempfile.TemporaryDirectory() as name:
             write_problem(folder := Path(name), n_things, n_places, n_rows)
-            seconds, _ = cgc("findse", folder / "problem.toml", "--data", folder / "log.csv", "--plan", plan)
-        memory = f", {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024:.0f} MB" * (n_rows == 10**7)
+            arguments = ["findse", f"{folder}/problem.toml", "--data", f"{folder}/log.csv", "--plan", plan]
+            seconds, result = python("-c", WITH_MEMORY, *arguments)
+        memory = f", {int(result.stdout.split()[-1]) / 1000:.0f} MB" * (n_rows == 10**7)
         report(
             f"`cgc findse`, {n_rows:,} rows, {n_things} things in {n_places} places, {plan}",
             f"{seconds:.1f} s{memory}",

@@ -1,13 +1,14 @@
 """A machine and a guide on a native batch of teams. Each gives what its parallel form does on every team."""
 
-from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from cgc_envs.arrays import Array, Memo
+from cgc_envs.arrays import Array
 from cgc_envs.errors import check_choice
 from cgc_envs.guidance.guide import Guide
+from cgc_envs.guidance.seating import Measure, Seating
 from cgc_envs.guidance.shaping import NAVIGATION_BONUS, TEAM_MODES
 from cgc_envs.guidance.team import TeamFollower, TeamState
 from cgc_envs.lookup import find_attribute, propositions_of
@@ -62,22 +63,17 @@ class TeamTask(TeamMachine):
 class _Following(EpisodeWrapper):
     """Keeps a team follower's state for each team."""
 
-    def __init__(self, env: VectorEnv, team: TeamFollower) -> None:
+    def __init__(self, env: VectorEnv, team: TeamFollower, measure: Measure, is_joint: bool = False) -> None:
         super().__init__(env)
         self.guide, self.team, self._size = team.follower.guide, team, find_attribute(env, "team_size")
-        self.states: list[Any] = [None] * (env.num_envs // self._size)
-
-    def _by_team(self, column: Array) -> Iterator[tuple[Any, ...]]:
-        return zip(*[iter(column.tolist())] * self._size)
+        self._teams = Seating(team, env.num_envs, self._size, measure, is_joint)
 
     def _locate(self, obs: Any, info: Info) -> Array:
         return self.guide.positions.locate_batch(obs, info, self.num_envs)
 
-    def begin(self, rows: Rows, obs: Any, info: Info) -> None:
-        teams = (self._row_numbers[rows][:: self._size] // self._size).tolist()
-        seen = zip(self._by_team(info[keys.LABELS][rows]), self._by_team(self._locate(obs, info)[rows]))
-        for team, (labels, cells) in zip(teams, seen):
-            self.states[team] = self.team.start(labels, cells)
+    def _start(self, rows: Rows, labels: Array, cells: Array) -> list[TeamState]:
+        by_team = (column[rows].reshape(-1, self._size).tolist() for column in (labels, cells))
+        return list(map(self._teams.start, self._row_numbers[rows][:: self._size].tolist(), *by_team))
 
 
 class TeamSubgoals(_Following):
@@ -85,20 +81,23 @@ class TeamSubgoals(_Following):
 
     def __init__(self, env: VectorEnv, guide: Guide) -> None:
         self.follower = shown_follower(env, guide) or guide.follower(propositions_of(env))
-        super().__init__(env, TeamFollower(self.follower))
+        super().__init__(env, TeamFollower(self.follower), lambda before, after, labels: after.features)
         self.encoding = Encoding(env.single_observation_space, len(self.team.features))
         self._set_observation_space(self.encoding.space)
+        self._features = np.zeros(env.num_envs, np.int64)
+
+    def begin(self, rows: Rows, obs: Any, info: Info) -> None:
+        states = self._start(rows, info[keys.LABELS], self._locate(obs, info))
+        self._features[rows] = [feature for state in states for feature in state.features]
 
     def advance(
         self, rows: Rows, actions: Any, obs: Any, rewards: Array, terminated: Array, info: Info
     ) -> tuple[Array, Array]:
-        labels, cells = self._by_team(info[keys.LABELS]), self._by_team(self._locate(obs, info))
-        self.states = list(map(self.team.move, self.states, labels, cells))
+        self._features = self._teams.move(info[keys.LABELS], self._locate(obs, info)).astype(np.int64)
         return rewards, terminated
 
     def observe(self, obs: Any) -> Any:
-        features = np.array([state.features for state in self.states]).ravel()
-        return self.encoding.join_batch(obs, self.encoding.suffix.encode(features))
+        return self.encoding.join_batch(obs, self.encoding.suffix.encode(self._features))
 
 
 class TeamShaping(_Following):
@@ -108,29 +107,24 @@ class TeamShaping(_Following):
         self.shaping = shaping_for(env, guide, gamma, mode, NAVIGATION_BONUS)
         check_choice("shaping mode for a team", self.shaping.mode, TEAM_MODES)
         is_shared = isinstance(env, TeamSubgoals) and env.follower is self.shaping.follower
-        super().__init__(env, find_attribute(env, "team") if is_shared else TeamFollower(self.shaping.follower))
-        self._steps, self._cells = Memo(self._step), np.zeros(env.num_envs, np.int64)
-
-    def _step(self, key: tuple[Any, ...]) -> tuple[TeamState, list[float]]:
-        before, labels, cells, terminated, paid = key
-        after = self.team.move(before, labels, cells)
-        return after, self.shaping.added_for_team(self.team, before, after, labels, terminated, paid)
+        team = find_attribute(env, "team") if is_shared else TeamFollower(self.shaping.follower)
+        super().__init__(env, team, partial(self.shaping.added_for_team, team), self.shaping.mode == "potential")
+        self._cells = np.zeros(env.num_envs, np.int64)
 
     def begin(self, rows: Rows, obs: Any, info: Info) -> None:
-        super().begin(rows, obs, info)
-        self._cells[rows] = cells = self._locate(obs, info)[rows]
-        self.add_info(info, rows, {keys.CELL: cells})
+        cells = self._locate(obs, info)
+        self._start(rows, info[keys.LABELS], cells)
+        self._cells[rows] = cells[rows]
+        self.add_info(info, rows, {keys.CELL: cells[rows]})
 
     def advance(
         self, rows: Rows, actions: Any, obs: Any, rewards: Array, terminated: Array, info: Info
     ) -> tuple[Array, Array]:
         previous_cells, self._cells = self._cells, self._locate(obs, info)
-        columns = map(self._by_team, (info[keys.LABELS], self._cells, terminated, rewards > 0))
-        states, added = zip(*map(self._steps.__getitem__, zip(self.states, *columns)))
-        self.states = list(states)
+        added = self._teams.move(info[keys.LABELS], self._cells, terminated, rewards > 0)
         entries = {keys.TASK_REWARD: rewards, keys.CELL: self._cells.copy(), keys.PREVIOUS_CELL: previous_cells}
         self.add_info(info, rows, entries)
-        return rewards + np.ravel(added), terminated
+        return rewards + added, terminated
 
 
 class OwnProgress(EpisodeWrapper):
