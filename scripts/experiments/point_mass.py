@@ -23,7 +23,9 @@ def success_rate(seed: int, is_guided: bool) -> float:
         guide = cgc_envs.find_guidance(gym.make(ID), data)
         steps, envs = STEPS - data.steps, make_vec_env(lambda: GuidedShaping(gym.make(ID), guide), 8)
     gamma = 0.8 if is_guided else 0.99
-    model = PPO("MlpPolicy", envs, 1e-3, n_steps=128, batch_size=256, gamma=gamma, seed=100 * seed + 10).learn(steps)
+    network = {"activation_fn": torch.nn.ReLU, "net_arch": [128, 128]}
+    settings = {"n_steps": 128, "batch_size": 256, "gamma": gamma, "policy_kwargs": network}
+    model = PPO("MlpPolicy", envs, 1e-3, seed=100 * seed + 10, **settings).learn(steps)
     return float(evaluate_policy(model, make_vec_env(ID, 20, seed=10**6), 100)[0])
 
 
