@@ -28,6 +28,11 @@ def task_names(machine: RewardMachine) -> list[str]:
     return [label.removeprefix(TURN_PREFIX) for label in turn_labels(machine)]
 
 
+def count_tasks(machine: RewardMachine | None) -> int:
+    """How many tasks take turns. Without a machine, the environment's own reward is the one task."""
+    return 1 if machine is None else max(1, len(turn_labels(machine)))
+
+
 def check_suits_a_team(machine: RewardMachine) -> None:
     if turn_labels(machine):
         raise InputError("a team has one task at a time: several tasks take turns only for a lone agent")

@@ -12,7 +12,7 @@ from scipy import stats
 from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError
 from cgc_envs.files import PARTIAL
-from cgc_envs.machines.several import task_names
+from cgc_envs.machines.several import count_tasks
 from cgc_envs.solving import solve_each
 from cgc_sb3.environments import display_name, is_ours, task_of
 from cgc_sb3.experiments.axes import Point, describe_point
@@ -57,7 +57,7 @@ class Run(NamedTuple):
     def _count_tasks(self) -> int:
         settings = self.settings
         task = task_of(settings.env, settings.env_args) if is_ours(settings.env) else settings.stack.task
-        return 1 if task is None else max(1, len(task_names(task)))
+        return count_tasks(task)
 
     def _best_reward_per_step(self) -> float:
         """That of the quickest policy, as a mean over the run's tasks."""

@@ -10,7 +10,7 @@ from cgc_envs.errors import InputError
 from cgc_envs.guidance.inference.problem import Problem
 from cgc_envs.lookup import find_attribute, propositions_of
 from cgc_envs.machines.machine import RewardMachine
-from cgc_envs.machines.several import turn_labels
+from cgc_envs.machines.several import count_tasks, turn_labels
 from cgc_sb3.env_stack import EnvStack
 from cgc_sb3.environments import is_ours, is_team, is_world
 
@@ -55,12 +55,8 @@ def facts_of(stack: EnvStack, problem: Problem | None) -> WorldFacts:
         has_task=task is not None or bool(world.tasks()),
         machine_pays=task is not None,
         hides_state=world.hides_state,
-        n_tasks=_count_tasks(task),
+        n_tasks=count_tasks(task),
     )
-
-
-def _count_tasks(machine: RewardMachine | None) -> int:
-    return 1 if machine is None else max(1, len(turn_labels(machine)))
 
 
 def own_problem(env: Any) -> Problem | None:
@@ -86,5 +82,5 @@ def _facts_of_other(env: Any, has_team: bool, problem: Problem | None) -> WorldF
         has_floats=observations.dtype is None or observations.dtype.kind not in "iu",
         is_surely_mappable=problem is not None,
         team_size=len(env.possible_agents) if has_team else None,
-        n_tasks=_count_tasks(machine if has_machine else None),
+        n_tasks=count_tasks(machine if has_machine else None),
     )

@@ -141,9 +141,19 @@ def check_has_machine(settings: Settings, world: WorldFacts) -> None:
         raise InputError(f"{settings.algo} needs a machine to replay steps under, so it needs a --guide or a --task")
 
 
-def check_suits_options(settings: Settings, world: WorldFacts) -> None:
-    """For HRM, in either form."""
-    if not world.machine_pays or settings.guide not in ("task", "none"):
-        raise InputError(f"{settings.algo} needs a machine that pays, such as a --task, and takes no guide from data")
-    if settings.counterfactual:
-        raise InputError(f"{settings.algo} always trains every option from every step, so it takes no --counterfactual")
+class OptionLearner(Learner):
+    """What HRM's two forms share. It comes first among their bases."""
+
+    default_guide = "task"
+    takes_shaping = False
+    needs_machine = True
+    has_memory = True
+
+    @classmethod
+    def check(cls, settings: Settings, world: WorldFacts) -> None:
+        algo = settings.algo
+        if not world.machine_pays or settings.guide not in ("task", "none"):
+            raise InputError(f"{algo} needs a machine that pays, such as a --task, and takes no guide from data")
+        if settings.counterfactual:
+            raise InputError(f"{algo} always trains every option from every step, so it takes no --counterfactual")
+        super().check(settings, world)

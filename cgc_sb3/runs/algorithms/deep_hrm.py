@@ -5,22 +5,11 @@ from cgc_sb3.agents.buffer_arrays import buffer_from_arrays, buffer_to_arrays
 from cgc_sb3.agents.deep_hrm import DeepHRM
 from cgc_sb3.runs.algorithms.dqn import DqnLearner
 from cgc_sb3.runs.checkpoint import under_prefix, with_prefix
-from cgc_sb3.runs.facts import WorldFacts
-from cgc_sb3.runs.learner import check_suits_options
-from cgc_sb3.runs.settings import Settings
+from cgc_sb3.runs.learner import OptionLearner
 
 
-class DeepHrmLearner(DqnLearner):
+class DeepHrmLearner(OptionLearner, DqnLearner):
     model_class = DeepHRM
-    default_guide = "task"
-    takes_shaping = False
-    needs_machine = True
-    has_memory = True
-
-    @classmethod
-    def check(cls, settings: Settings, world: WorldFacts) -> None:
-        check_suits_options(settings, world)
-        super().check(settings, world)
 
     def state(self) -> dict[str, Array]:
         return super().state() | with_prefix("controller", buffer_to_arrays(self.model.controller_buffer))
