@@ -4,6 +4,8 @@ import difflib
 from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 
+MAX_LISTED = 20
+
 
 class InputError(ValueError):
     """A mistake in a file or an argument. The message names the cause."""
@@ -21,7 +23,8 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> str:
     if nearest := difflib.get_close_matches(str(name).lower(), by_lower_case, n=1):
         return f"{message}; did you mean {by_lower_case[nearest[0]]!r}?"
     options = list(by_lower_case.values())
-    return f"{message}; known: {', '.join(options[:20]) or 'none'}{', ...' * (len(options) > 20)}"
+    shown = options if len(options) <= MAX_LISTED else [*options[:MAX_LISTED], "..."]
+    return f"{message}; known: {', '.join(shown) or 'none'}"
 
 
 def check_choice(kind: str, name: object, known: Collection[str]) -> None:

@@ -25,14 +25,6 @@ from cgc_envs.wrappers.board import Board
 from cgc_sb3.environments import display_name, has_roles, is_ours, is_team, make
 
 
-def has_machine(guide: Guide) -> bool:
-    """Whether the guide's plan is a finite machine."""
-    try:
-        return guide.machine is not None
-    except InputError:
-        return False
-
-
 def showing_roles(team: Any) -> Any:
     """A parallel environment whose agents are shown their numbers, if each has a machine of its own."""
     from cgc_envs.wrappers.parallel import AgentObservation  # loads PettingZoo

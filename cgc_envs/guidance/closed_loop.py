@@ -30,7 +30,7 @@ class Pursuit(NamedTuple):
     goal: int
     field: int
     cell: int
-    """The last cell of the atlas that the agent was on."""
+    """The last cell of the map that the agent was on."""
     waited: int = 0
     place: int | None = None
     """The place that the agent is in, once things are in place."""
@@ -59,9 +59,9 @@ class ClosedLoop(Follower):
     def __init__(self, guide: "PlanGuide", propositions: Propositions) -> None:
         super().__init__(guide, propositions)
         self.features, self._shown = guide.features.names, guide.features.shown
-        self._problem, self._atlas, self._planner = guide.problem, guide.atlas, guide.planner
+        self._problem, self._paths, self._planner = guide.problem, guide.paths, guide.planner
         self._task = MachineTable(guide.problem.task, propositions)
-        self._cells_of = [frozenset(goal.cells) for goal in guide.atlas.goals]
+        self._cells_of = [frozenset(goal.cells) for goal in guide.paths.goals]
         self._in_view: dict[int, int] = {}
         for place, look in enumerate(self._planner.choices.looks):
             self._in_view |= {cell: self._in_view.get(cell, 0) | 1 << place for cell in self._cells_of[look]}
@@ -101,8 +101,8 @@ class ClosedLoop(Follower):
     def _move(self, key: tuple[Pursuit | None, int, int]) -> Pursuit:
         before, labels, cell = key
         if before is None:
-            outset, task = self._atlas.numbers[self._problem.outset], self._task.start(labels)
-            state = Pursuit(task, b"", 0, 0, outset, int(self._atlas.field_of[task, outset]), NONE)
+            outset, task = self._paths.numbers[self._problem.outset], self._task.start(labels)
+            state = Pursuit(task, b"", 0, 0, outset, int(self._paths.field_of[task, outset]), NONE)
             return self.settle(self._observe(state, labels, cell), NONE)
         state = self.hear(before, labels, cell)
         if self.situation(state) == self.situation(before):
@@ -122,7 +122,7 @@ class ClosedLoop(Follower):
         return Pursuit._make(teammate[:SHARED_FIELDS] + state[SHARED_FIELDS:])
 
     def assign(self, state: Pursuit, goal: int) -> Pursuit:
-        field = int(self._atlas.field_of[state.task, goal])
+        field = int(self._paths.field_of[state.task, goal])
         if goal == state.goal:
             return state._replace(field=field)
         has_entered = state.place == int(self._planner.choices.place_of[goal])
@@ -132,7 +132,7 @@ class ClosedLoop(Follower):
         if self._task.terminal[state.task]:
             return state
         if not state.evidence:
-            return self.assign(state, self._atlas.numbers[self._problem.outset])
+            return self.assign(state, self._paths.numbers[self._problem.outset])
         goal = self._planner.choose(self.situation(state), state.cell, current)
         # With nowhere left to look, something was missed: search afresh, this place last.
         for last in (self._planner.choices.place_of[state.goal], None):
@@ -159,18 +159,18 @@ class ClosedLoop(Follower):
             sighted=tuple(thing.seen in names for thing in problem.things),
             stepped=tuple(n for n, thing in enumerate(problem.things) if not names.isdisjoint(thing.steps)),
             starts=problem.start is None or problem.start in names,
-            landmark=next((number for number, name in enumerate(self._atlas.landmarks) if name in names), None),
+            landmark=next((number for number, name in enumerate(self._paths.landmarks) if name in names), None),
         )
 
-    def _cell_in_atlas(self, labels: int, cell: int) -> int | None:
+    def _cell_on_map(self, labels: int, cell: int) -> int | None:
         return cell if cell < self._n_cells else self._readings[labels].landmark
 
     def _observe(self, state: Pursuit, labels: int, cell: int) -> Pursuit:
         """Take in where the agent is, what it sees, and whose steps happened."""
-        reading, here = self._readings[labels], self._cell_in_atlas(labels, cell)
+        reading, here = self._readings[labels], self._cell_on_map(labels, cell)
         is_repeat = here == state.cell
         if here is None:
-            here = int(self._atlas.origins.argmax()) if state.cell == NONE else state.cell
+            here = int(self._paths.origins.argmax()) if state.cell == NONE else state.cell
         if not state.evidence and not reading.starts:
             return state._replace(cell=here)
         goal_place = int(self._planner.choices.place_of[state.goal])
@@ -204,7 +204,7 @@ class ClosedLoop(Follower):
 
     def _after_no_step(self, state: Pursuit, labels: int, cell: int) -> Pursuit:
         """A step that could have happened here, and did not, says that its thing is elsewhere."""
-        here, goal = self._cell_in_atlas(labels, cell), self._atlas.goals[state.goal]
+        here, goal = self._cell_on_map(labels, cell), self._paths.goals[state.goal]
         tried = self._tests[state.task].get(here, [])
         is_there = here in self._cells_of[state.goal] or (here is None and goal.way is Way.GUESS)
         if is_there and state.goal not in tried and self._planner.choices.targets[state.task, state.goal] != state.task:
@@ -222,7 +222,7 @@ class ClosedLoop(Follower):
         """By cell, the goals whose steps happen on arriving there in this state, if their things are there."""
         tests: dict[int | None, list[int]] = {}
         choices = self._planner.choices
-        for number, goal in enumerate(self._atlas.goals):
+        for number, goal in enumerate(self._paths.goals):
             is_sure = goal.way is Way.ARRIVE and goal.patience == 1
             if is_sure and choices.targets[task, number] != task and int(choices.needs[number]).bit_count() == 1:
                 for cell in goal.cells:

@@ -104,7 +104,7 @@ class Follower(ABC):
         return teammate
 
     def assign(self, state: Any, goal: int) -> Any:
-        """The state with this goal of the atlas."""
+        """The state with this one of the guide's goals."""
         return state
 
     def settle(self, state: Any) -> Any:

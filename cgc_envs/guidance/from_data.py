@@ -15,10 +15,10 @@ from cgc_envs.guidance.inference.posterior import Posterior
 from cgc_envs.guidance.inference.problem import ORIGIN, Problem, Site
 from cgc_envs.guidance.map_guide import MapGuide, Survey
 from cgc_envs.guidance.plan_guide import PlanGuide
-from cgc_envs.guidance.planning.atlas import DETOUR, Atlas, chart
 from cgc_envs.guidance.planning.findse import FindSE
 from cgc_envs.guidance.planning.goals import FINISH, Goal, Way, cells_of_place, find_goals
 from cgc_envs.guidance.planning.map import Map
+from cgc_envs.guidance.planning.paths import DETOUR, ShortestPaths, find_paths
 from cgc_envs.guidance.planning.plan import linear_plan
 from cgc_envs.guidance.positions import Positions, find_positions, steps_per_cell
 
@@ -62,7 +62,7 @@ class Logs:
         used = [self.data] if self.map_data is self.data else [self.data, self.map_data]
         episodes, steps = sum(map(len, used)), sum(data.steps for data in used)
         footprint = _footprint(problem, learned, goals)
-        return Survey(self.positions, chart(problem, learned, goals), footprint, episodes, steps)
+        return Survey(self.positions, find_paths(problem, learned, goals), footprint, episodes, steps)
 
 
 def _footprint(problem: Problem, learned: Map, goals: list[Goal]) -> Footprint:
@@ -83,11 +83,11 @@ def guide_from_map(problem: Problem, logs: Logs) -> MapGuide:
         raise InputError(f"{logs.map_data.source} shows none of the task's labels: {cause}")
     learned = logs.learn_map(problem)
     guide = MapGuide(problem, logs.survey(problem, learned, [FINISH]), [])
-    atlas = guide.atlas
-    field = atlas.field(ORIGIN, 0 if problem.task.counters else problem.task.states.index(problem.initial))
+    paths = guide.paths
+    field = paths.field(ORIGIN, 0 if problem.task.counters else problem.task.states.index(problem.initial))
     unseen = [label for label in problem.task.propositions if label not in names]
-    # The atlas prices a label that was never seen above all the map's moves together.
-    if not atlas.distances[field, atlas.origins.argmax()] % DETOUR <= (learned.lengths.sum() if unseen else np.inf):
+    # A label that was never seen is priced above all the map's moves together.
+    if not paths.distances[field, paths.origins.argmax()] % DETOUR <= (learned.lengths.sum() if unseen else np.inf):
         cause = f", as it never shows {', '.join(unseen)}" if unseen else ""
         raise InputError(f"{logs.map_data.source} shows no way to complete the task{cause}: log more, or use explore")
     return guide
@@ -114,9 +114,9 @@ def guide_from_data(
     # The linear plan moves on when it enters a place, so a view from outside is no use to it.
     goals = find_goals(problem, learned, inference.sensors if plan == "branching" else None)
     survey = logs.survey(problem, learned, goals)
-    finder = FindSE(problem, inference.posterior, survey.atlas, inference.homes)
+    finder = FindSE(problem, inference.posterior, survey.paths, inference.homes)
     routes, approximation = finder.exact() if method == "exact" else finder.sampled(**sampling)
-    if thin := _unseen_steps(inference, survey.atlas):
+    if thin := _unseen_steps(inference, survey.paths):
         cautions.append(f"The data is too thin to show {', '.join(thin)}; an agent must find that by exploring.")
     if approximation:
         (facts if method == "sampled" else cautions).append(f"FindSE is approximate: {approximation}.")
@@ -126,13 +126,13 @@ def guide_from_data(
     return PlanGuide(problem, survey, facts + cautions, inference, routes, plan, written)
 
 
-def _unseen_steps(inference: Inference, atlas: Atlas) -> list[str]:
+def _unseen_steps(inference: Inference, paths: ShortestPaths) -> list[str]:
     """What the data never showed and an agent is likely to need."""
     problem, marginals, likely = inference.problem, inference.posterior.mixture.marginals, []
-    for site, way, cells, _ in atlas.goals:
+    for site, way, cells, _ in paths.goals:
         if way is not Way.GUESS and (cells or way is Way.FINISH):
             continue
         thing = problem.owners.get(site.label or "")
-        if thing is None or (not atlas.landmarks and marginals[thing, problem.places.index(str(site.place))] > LIKELY):
+        if thing is None or (not paths.landmarks and marginals[thing, problem.places.index(str(site.place))] > LIKELY):
             likely.append(str(site))
     return likely if len(likely) <= MAX_LISTED else [*likely[:MAX_LISTED], "and more"]

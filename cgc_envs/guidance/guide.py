@@ -12,7 +12,7 @@ from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError
 from cgc_envs.guidance.follower import FAILED, FINISHED, UNDER_WAY, Aim, Caption, Follower, MachineFollower, Situation
 from cgc_envs.guidance.footprint import Footprint
-from cgc_envs.guidance.positions import NOWHERE, Positions
+from cgc_envs.guidance.positions import NO_POSITIONS, Positions
 from cgc_envs.machines.analysis import counter_bound, edges_left, state_values
 from cgc_envs.machines.machine import RewardMachine, State
 from cgc_envs.machines.propositions import Propositions
@@ -64,12 +64,17 @@ class Guide(ABC):
         """What follows this guide in an environment with these labels."""
         return MachineFollower(self, propositions)
 
-    def follows(self, machine: RewardMachine) -> bool:
-        """Whether `machine` is this guide's own. A guide that has no finite machine follows none."""
+    @property
+    def has_machine(self) -> bool:
+        """Whether its plan is a finite machine. Finding out may mean writing the plan out."""
         try:
-            return self.machine == machine
+            return self.machine is not None
         except InputError:
             return False
+
+    def follows(self, machine: RewardMachine) -> bool:
+        """Whether `machine` is this guide's own."""
+        return self.has_machine and self.machine == machine
 
     def check_fit(self, env: Any) -> None:
         """Raise if the guide does not belong with this single, vector or parallel environment."""
@@ -118,7 +123,7 @@ class MachineGuide(Guide):
 
     @property
     def positions(self) -> Positions:
-        return NOWHERE
+        return NO_POSITIONS
 
     @cached_property
     def _values(self) -> dict[State, float]:

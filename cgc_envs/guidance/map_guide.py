@@ -13,8 +13,8 @@ from cgc_envs.guidance.follower import FINISHED, UNDER_WAY, Aim
 from cgc_envs.guidance.footprint import Footprint
 from cgc_envs.guidance.guide import Guide
 from cgc_envs.guidance.inference.problem import ORIGIN, Problem
-from cgc_envs.guidance.planning.atlas import NO_FIELD, Atlas
 from cgc_envs.guidance.planning.goals import Way
+from cgc_envs.guidance.planning.paths import NO_FIELD, ShortestPaths
 from cgc_envs.guidance.planning.plan import DONE, Plan, Stage
 from cgc_envs.guidance.positions import Positions
 from cgc_envs.lookup import find_attribute, propositions_of
@@ -31,7 +31,7 @@ class Survey:
     """What the data showed of the map."""
 
     positions: Positions
-    atlas: Atlas
+    paths: ShortestPaths
     footprint: Footprint
     episodes: int
     steps: int
@@ -47,8 +47,8 @@ class MapGuide(Guide):
     """What was found, thin or approximated."""
 
     @property
-    def atlas(self) -> Atlas:
-        return self.survey.atlas
+    def paths(self) -> ShortestPaths:
+        return self.survey.paths
 
     @property
     def positions(self) -> Positions:
@@ -77,34 +77,34 @@ class MapGuide(Guide):
     @cached_property
     def plan(self) -> Plan:
         """The plan as a finite machine."""
-        states = (state for state, fields in zip(self.atlas.states, self.atlas.field_of) if fields[0] != NO_FIELD)
+        states = (state for state, fields in zip(self.paths.states, self.paths.field_of) if fields[0] != NO_FIELD)
         return Plan(self.problem.task, {state: Stage(ORIGIN, state, None, [(1.0, DONE)]) for state in states})
 
     @property
     def distances(self) -> Array:
-        distances = self.atlas.distances
+        distances = self.paths.distances
         return distances if len(self.positions.cells) else np.full((len(distances), 1), np.nan)
 
     @cached_property
     def trips(self) -> Array:
         """(fields, cells): the steps to each subgoal, with no gaps. Without positions, the mean over landmarks."""
-        trips = self.atlas.trips if len(self.positions.cells) else self.atlas.trips[:, :-1].mean(axis=1, keepdims=True)
+        trips = self.paths.trips if len(self.positions.cells) else self.paths.trips[:, :-1].mean(axis=1, keepdims=True)
         return np.asarray(np.maximum(trips, 1) * self.steps_per_cell)
 
     @property
     def steps_per_cell(self) -> float:
-        return self.atlas.pace if self.positions.is_binned else 1.0
+        return self.paths.pace if self.positions.is_binned else 1.0
 
     @property
     def is_too_sparse(self) -> bool:
-        distances = self.atlas.distances[:, :-1]
+        distances = self.paths.distances[:, :-1]
         trips = distances[np.isfinite(distances) & (distances > 0)]
-        return bool(self.atlas.landmarks and len(trips) and np.median(trips) > LONGEST_BLIND_TRIP)
+        return bool(self.paths.landmarks and len(trips) and np.median(trips) > LONGEST_BLIND_TRIP)
 
     def expected_travel(self) -> dict[str, float]:
         """The steps that following the plan is expected to take, slips counted."""
-        field = self.atlas.field(ORIGIN, self._state_numbers[self._clipped(self.problem.task.initial)])
-        return {"branching": self.atlas.pace * float(self.atlas.trips[field, :-1] @ self.atlas.origins)}
+        field = self.paths.field(ORIGIN, self._state_numbers[self._clipped(self.problem.task.initial)])
+        return {"branching": self.paths.pace * float(self.paths.trips[field, :-1] @ self.paths.origins)}
 
     def check_fit(self, env: Any) -> None:
         self.positions.check_env(env)
@@ -127,22 +127,22 @@ class MapGuide(Guide):
 
     @cached_property
     def _state_numbers(self) -> dict[State, int]:
-        return {state: number for number, state in enumerate(self.atlas.states)}
+        return {state: number for number, state in enumerate(self.paths.states)}
 
     def _clipped(self, state: State) -> State:
         return self.problem.task.clip(state, counter_bound(self.problem.task))
 
     def _field_of(self, stage: Stage) -> int:
-        return self.atlas.field(stage.subgoal, self._state_numbers[stage.task_state])
+        return self.paths.field(stage.subgoal, self._state_numbers[stage.task_state])
 
     def aim_of(self, state: State, propositions: Propositions) -> Aim:
         if (stage := self.plan.stages.get(self._clipped(state))) is None:
             return super().aim_of(state, propositions)
-        return self.aim_at(self.atlas.numbers[stage.subgoal], self._field_of(stage), propositions)
+        return self.aim_at(self.paths.numbers[stage.subgoal], self._field_of(stage), propositions)
 
     def aim_at(self, goal: int, field: int, propositions: Propositions) -> Aim:
-        """The aim of heading for a goal of the atlas."""
-        site, way, *_ = self.atlas.goals[goal]
+        """The aim of heading for one of `paths.goals`."""
+        site, way, *_ = self.paths.goals[goal]
         arrival = propositions.bits.get(site.label or site.place or "", 0)
         if way is Way.FINISH and not len(self.positions.cells):
             arrival = propositions.mask(self.problem.task.propositions)  # there is no distance to go by
@@ -150,7 +150,7 @@ class MapGuide(Guide):
 
     def potentials(self, states: Sequence[State], gamma: float) -> Array:
         stages = self.plan.stages
-        landings = self.atlas.landings if len(self.positions.cells) else np.zeros(self.trips.shape, int)
+        landings = self.paths.landings if len(self.positions.cells) else np.zeros(self.trips.shape, int)
         values = self.plan.values(list(map(self._field_of, stages.values())), gamma**self.trips, landings)
         by_state = dict(zip(stages, values))
         endings = [np.full(values.shape[1], self.outcome_of(state, self.machine) == FINISHED) for state in states]

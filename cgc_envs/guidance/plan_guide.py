@@ -15,8 +15,8 @@ from cgc_envs.guidance.inference.problem import Site
 from cgc_envs.guidance.inference.sensors import Sensors
 from cgc_envs.guidance.map_guide import MapGuide
 from cgc_envs.guidance.planning import evidence
-from cgc_envs.guidance.planning.atlas import NO_FIELD
 from cgc_envs.guidance.planning.findse import Route
+from cgc_envs.guidance.planning.paths import NO_FIELD
 from cgc_envs.guidance.planning.plan import DONE, Features, Plan
 from cgc_envs.machines.machine import RewardMachine, State
 from cgc_envs.machines.propositions import Propositions
@@ -58,7 +58,7 @@ class PlanGuide(MapGuide):
     def planner(self) -> "Planner":
         from cgc_envs.guidance.planning.planner import Planner
 
-        return Planner(self.inference, self.atlas)
+        return Planner(self.inference, self.paths)
 
     @cached_property
     def dispatcher(self) -> "Dispatcher":
@@ -90,21 +90,21 @@ class PlanGuide(MapGuide):
 
     @cached_property
     def features(self) -> Features:
-        fields = [field for field in np.unique(self.atlas.field_of).tolist() if field != NO_FIELD]
-        names = [self.atlas.goals[f].site.name if self.names_steps_alone else self.atlas.name_of(f) for f in fields]
+        fields = [field for field in np.unique(self.paths.field_of).tolist() if field != NO_FIELD]
+        names = [self.paths.goals[f].site.name if self.names_steps_alone else self.paths.name_of(f) for f in fields]
         numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
         of_field = {field: numbers[name] for field, name in zip(fields, names)}
         return Features(tuple(numbers), of_field, {field: of_field[look] for field, look in self._approaches()})
 
     def _approaches(self) -> Iterator[tuple[int, int]]:
         """The field of a step and that of its place, wherever they differ by a constant outside the place."""
-        atlas, cells = self.atlas, np.arange(len(self.positions.cells))
-        for step, goal in enumerate(atlas.goals if len(cells) and not self.names_steps_alone else ()):
+        paths, cells = self.paths, np.arange(len(self.positions.cells))
+        for step, goal in enumerate(paths.goals if len(cells) and not self.names_steps_alone else ()):
             place = Site(None, goal.site.place)
             if goal.site.label and goal.site.place and place in self.footprint.cells:
                 outside = np.setdiff1d(cells, self.footprint.cells[place])
-                for field, look in set(zip(*atlas.field_of[:, [step, atlas.numbers[place]]].T.tolist())):
-                    gaps = (atlas.distances[field] - atlas.distances[look])[outside]
+                for field, look in set(zip(*paths.field_of[:, [step, paths.numbers[place]]].T.tolist())):
+                    gaps = (paths.distances[field] - paths.distances[look])[outside]
                     if field != look and len(np.unique(gaps[~np.isnan(gaps)])) == 1:
                         yield field, look
 
@@ -114,10 +114,10 @@ class PlanGuide(MapGuide):
 
     def expected_travel(self) -> dict[str, float]:
         """The expected steps of the `branching` plan, and of a `search` that tries the likeliest places near it."""
-        atlas, state = self.atlas, self.problem.task.states.index(self.problem.initial)
-        outset = atlas.steps(atlas.goals[0].site, self.problem.outset)
-        estimates = self.planner.expected_steps(state, atlas.cell_at(self.problem.outset))
-        steps = {name: outset + atlas.pace * each for name, each in zip(("search", "branching"), estimates)}
+        paths, state = self.paths, self.problem.task.states.index(self.problem.initial)
+        outset = paths.steps(paths.goals[0].site, self.problem.outset)
+        estimates = self.planner.expected_steps(state, paths.cell_at(self.problem.outset))
+        steps = {name: outset + paths.pace * each for name, each in zip(("search", "branching"), estimates)}
         return {name: each for name, each in steps.items() if np.isfinite(each)}
 
     def situation_of(self, state: State) -> Situation:
@@ -129,14 +129,14 @@ class PlanGuide(MapGuide):
     def caption_of(self, state: State) -> Caption:
         if (stage := self.plan.stages.get(state)) is None:
             return Caption(lines=("done",))
-        return self.caption_at(self.atlas.numbers[stage.subgoal], self.situation_of(state))
+        return self.caption_at(self.paths.numbers[stage.subgoal], self.situation_of(state))
 
     def caption_at(self, goal: int, situation: Situation) -> Caption:
         rows = self.planner.marginals(situation.evidence or self.planner.ignorance).round(2).tolist()
         belief = tuple(
             (thing.name, tuple(zip(self.problem.places, row))) for thing, row in zip(self.problem.things, rows)
         )
-        return Caption(lines=(self.atlas.goals[goal].in_words,), belief=belief)
+        return Caption(lines=(self.paths.goals[goal].in_words,), belief=belief)
 
     def __repr__(self) -> str:
         return f"<PlanGuide: {' → '.join(self.sequence)} with probability {self.probability:.3f}, {self.kind} plan>"

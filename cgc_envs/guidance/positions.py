@@ -19,6 +19,7 @@ MAX_CONTINUOUS_ENTRIES = 3
 """A longer vector of floats is a state and not a position: it has too many bins to map."""
 BINS_WANTED = 300
 POSITION = "position"
+"""The key of `info`."""
 INNER_KEY = "observation"
 """Where a machine wrapper puts an observation that it cannot append to."""
 CHANGED = (
@@ -115,7 +116,7 @@ class Positions:
         return 0
 
 
-NOWHERE = Positions(np.zeros((0, 0), np.int64))
+NO_POSITIONS = Positions(np.zeros((0, 0), np.int64))
 """For data without positions: every step is on cell 0."""
 
 
@@ -190,7 +191,7 @@ def cell_size_for(positions: Array, starts: Array) -> Array:
 
 
 def find_positions(problem: Problem, data: Episodes, default: Sequence[int] | None) -> tuple[Positions, Array | None]:
-    """The positions in the data, and each row's cell; `NOWHERE` and None if it has none.
+    """The positions in the data, and each row's cell; `NO_POSITIONS` and None if it has none.
 
     :param default: The entries of an observation to use if the problem names none. None takes a discrete one whole.
     """
@@ -200,7 +201,7 @@ def find_positions(problem: Problem, data: Episodes, default: Sequence[int] | No
         # A log's position column may have come from observations, so those stand in for a missing info.
         columns = (columns or list(range(values.shape[1]))) if data.lines is not None else []
     elif (values := _observed(data, named, key, columns)) is None:
-        return NOWHERE, None
+        return NO_POSITIONS, None
     else:
         columns = columns if columns and not key else list(range(values.shape[1]))
     if not np.isfinite(values).all():

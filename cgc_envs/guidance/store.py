@@ -12,16 +12,16 @@ from cgc_envs.guidance.inference.infer import Inference
 from cgc_envs.guidance.inference.problem import ORIGIN, Problem, Site, TaskMove
 from cgc_envs.guidance.map_guide import MapGuide, Survey
 from cgc_envs.guidance.plan_guide import PlanGuide
-from cgc_envs.guidance.planning.atlas import Atlas
 from cgc_envs.guidance.planning.findse import Route
 from cgc_envs.guidance.planning.goals import Goal, Way
+from cgc_envs.guidance.planning.paths import ShortestPaths
 from cgc_envs.guidance.planning.plan import Plan, Stage
 from cgc_envs.guidance.positions import Positions
 from cgc_envs.machines.definition import RewardFunction
 from cgc_envs.machines.machine import RewardMachine
 
 VERSION = 2
-ATLAS_ARRAYS = ("field_of", "distances", "landings", "landing_states", "origins")
+PATH_ARRAYS = ("field_of", "distances", "landings", "landing_states", "origins")
 
 
 def save_guide(guide: MapGuide, path: PathLike) -> None:
@@ -31,17 +31,17 @@ def save_guide(guide: MapGuide, path: PathLike) -> None:
 
 def take_apart(guide: MapGuide) -> tuple[dict[str, Any], dict[str, Array]]:
     """All but the task, as a header for JSON and plain arrays."""
-    atlas, positions = guide.atlas, guide.positions
+    paths, positions = guide.paths, guide.positions
     header = {
         "problem": guide.problem.to_dict(),
         "version": VERSION,
         "notes": guide.notes,
         "data": [guide.data_episodes, guide.data_steps],
         "positions": [positions.key, positions.columns, positions.cell_size, positions.is_whole, positions.in_info],
-        "atlas": {"goals": atlas.goals, "states": atlas.states, "landmarks": atlas.landmarks, "pace": atlas.pace},
+        "atlas": {"goals": paths.goals, "states": paths.states, "landmarks": paths.landmarks, "pace": paths.pace},
         "footprint": list(guide.footprint.cells.items()),
     }
-    arrays = {name: getattr(atlas, name) for name in ATLAS_ARRAYS}
+    arrays = {name: getattr(paths, name) for name in PATH_ARRAYS}
     arrays |= {"cells": positions.cells, "moves": guide.footprint.moves}
     if isinstance(guide, PlanGuide):
         header["inference"], inferred = guide.inference.to_arrays()
@@ -91,15 +91,15 @@ def put_together(task: RewardMachine, header: dict[str, Any], arrays: dict[str, 
 
 def _read_survey(header: dict[str, Any], arrays: dict[str, Array]) -> Survey:
     stored = header["atlas"]
-    atlas = Atlas(
+    paths = ShortestPaths(
         goals=[Goal(Site(*site), Way(way), tuple(cells), wait) for site, way, cells, wait in stored["goals"]],
         states=[state if isinstance(state, str) else (state[0], tuple(state[1])) for state in stored["states"]],
         landmarks=stored["landmarks"],
         pace=stored["pace"],
-        **{name: arrays[name] for name in ATLAS_ARRAYS},
+        **{name: arrays[name] for name in PATH_ARRAYS},
     )
     footprint = Footprint({Site(*site): cells for site, cells in header["footprint"]}, arrays["moves"])
-    return Survey(Positions(arrays["cells"], *header["positions"]), atlas, footprint, *header["data"])
+    return Survey(Positions(arrays["cells"], *header["positions"]), paths, footprint, *header["data"])
 
 
 def _read_first_survey(problem: Problem, header: dict[str, Any], arrays: dict[str, Array]) -> Survey:
@@ -119,8 +119,8 @@ def _read_first_survey(problem: Problem, header: dict[str, Any], arrays: dict[st
     field_of = np.tile(np.arange(len(goals), dtype=np.int32), (len(problem.task.states), 1))
     origins = np.eye(1, len(misfits), int(misfits.argmin()))[0]
     stays = np.full_like(landings, -1)
-    atlas = Atlas(goals, list(problem.task.states), field_of, distances, landings, stays, origins, [], 1.0)
-    return Survey(positions, atlas, Footprint(seen, np.zeros((0, 2), np.int64)), *header["data"])
+    paths = ShortestPaths(goals, list(problem.task.states), field_of, distances, landings, stays, origins, [], 1.0)
+    return Survey(positions, paths, Footprint(seen, np.zeros((0, 2), np.int64)), *header["data"])
 
 
 def _write_move(move: TaskMove) -> list[Any]:

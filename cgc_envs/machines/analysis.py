@@ -1,12 +1,12 @@
 """What can be said of a machine without an environment."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from cgc_envs.arrays import Array
+from cgc_envs.arrays import Array, Key
 from cgc_envs.errors import InputError, at_line
 from cgc_envs.machines.definition import Edge
 from cgc_envs.machines.formulas import Constraints, all_of, negate, to_text, witness
@@ -66,16 +66,26 @@ def counter_bound(machine: RewardMachine) -> int:
     return max(1, min(int(room) // 2, 64 + max(map(abs, machine.definition.counters.values()), default=0)))
 
 
+def fewest_moves(moves: Iterable[tuple[Key, Key]], ends: Iterable[Key]) -> dict[Key, int]:
+    """How many (source, target) moves lead to one of the `ends`, from each state that has a way. Nearest first."""
+    sources: dict[Key, list[Key]] = {}
+    for source, target in moves:
+        sources.setdefault(target, []).append(source)
+    queue = list(ends)
+    counts = dict.fromkeys(queue, 0)
+    for state in queue:
+        for source in sources.get(state, ()):
+            if source not in counts:
+                counts[source] = counts[state] + 1
+                queue.append(source)
+    return counts
+
+
 def edges_left(machine: RewardMachine) -> dict[State, int]:
     """The fewest edges to acceptance, from each state that has a way there. Counters are as in `state_values`."""
     states, sources, targets, _ = _graph(machine)
-    left = np.array([0 if machine.split(state)[0] in machine.accepting else np.inf for state in states])
-    for _ in states:
-        before = left.copy()
-        np.minimum.at(left, sources, left[targets] + 1)
-        if np.array_equal(before, left):
-            break
-    return {state: int(edges) for state, edges in zip(states, left) if edges < np.inf}
+    moves = ((states[source], states[target]) for source, target in zip(sources.tolist(), targets.tolist()))
+    return fewest_moves(moves, (state for state in states if machine.split(state)[0] in machine.accepting))
 
 
 def state_values(machine: RewardMachine, discount: float) -> dict[State, float]:

@@ -98,7 +98,7 @@ class RewardMachine:
         >>> RewardMachine.from_ltl("F(key & F door) & G !lava").states
         ('u0', 'u1', 'done', 'failed')
 
-        :param formula: in LTLf, over the names of labels. docs/machines.md gives the syntax.
+        :param formula: in LTLf, over the names of labels. docs/tasks.md gives the syntax.
         """
         return cls(translate(formula))
 

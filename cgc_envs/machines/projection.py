@@ -9,6 +9,7 @@ from typing import NamedTuple
 from scipy.cluster.hierarchy import DisjointSet
 
 from cgc_envs.errors import InputError, check_choice
+from cgc_envs.machines.analysis import fewest_moves
 from cgc_envs.machines.definition import Definition, Edge
 from cgc_envs.machines.formulas import holds, names_in
 from cgc_envs.machines.machine import RewardMachine
@@ -131,7 +132,8 @@ def _project(team: RewardMachine, team_moves: Moves, seen: set[str]) -> Projecti
     finished = frozenset(state_of[state] for state in state_of if state in team.accepting)
     hopeful = {state_of[state] for state in state_of if state not in team.failing}
     initial, *later = moves
-    steps_left = _steps_left(moves, finished)
+    pairs = ((state, target) for state, out in moves.items() for target in out.values())
+    steps_left = dict.fromkeys(moves, len(moves)) | fewest_moves(pairs, finished)
     definition = Definition(
         initial,
         edges=[
@@ -146,20 +148,6 @@ def _project(team: RewardMachine, team_moves: Moves, seen: set[str]) -> Projecti
         propositions=[event for event in team.propositions if event in seen],
     )
     return Projection(RewardMachine(definition), state_of, moves, finished, steps_left)
-
-
-def _steps_left(moves: Moves, finished: frozenset[str]) -> dict[str, int]:
-    sources: dict[str, list[str]] = {state: [] for state in moves}
-    for state, out in moves.items():
-        for target in out.values():
-            sources[target].append(state)
-    steps, queue = dict.fromkeys(finished, 0), list(finished)
-    for state in queue:
-        for source in sources[state]:
-            if source not in steps:
-                steps[source] = steps[state] + 1
-                queue.append(source)
-    return dict.fromkeys(moves, len(moves)) | steps
 
 
 def _first_disagreement(

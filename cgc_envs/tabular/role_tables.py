@@ -124,6 +124,7 @@ def _split(machine: RewardMachine, known: tuple[tuple[str, ...], ...]) -> SplitT
         for event, target in ways.items():
             entry = numbers[state], columns[event]
             next_states[entry], rewards[entry] = numbers[target], machine.step(state, event)[1]
-    endings = [SUCCESS * (state in machine.accepting) + FAILURE * (state in machine.failing) for state in moves]
+    ending_of = dict.fromkeys(machine.accepting, SUCCESS) | dict.fromkeys(machine.failing, FAILURE)
+    endings = [ending_of.get(state, 0) for state in moves]
     own = [[share.machine.states.index(share.state_of[state]) for share in projections.values()] for state in moves]
     return SplitTables(projections, next_states, rewards, np.array(endings), np.array(own))

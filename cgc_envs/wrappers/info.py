@@ -23,10 +23,12 @@
 
 from typing import Any
 
+from cgc_envs.guidance import positions
+
 Info = dict[str, Any]
 
 LABELS = "labels"
-POSITION = "position"
+POSITION = positions.POSITION  # guidance reads it, and lies beneath the wrappers
 TASK = "task"
 IS_SUCCESS = "is_success"
 MACHINE_STATE = "machine_state"

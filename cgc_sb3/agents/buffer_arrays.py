@@ -12,7 +12,7 @@ from cgc_sb3.agents.replay import RelabellingBuffer
 
 PREFIX = "buffer/"
 OWN_PREFIX = "columns/"
-POSITION = "buffer_position"
+CURSOR = "buffer_position"
 _STOCK_COLUMNS = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts")
 
 
@@ -36,7 +36,7 @@ def buffer_to_arrays(buffer: ReplayBuffer) -> dict[str, Array]:
     :param buffer: One of SB3's or ours, for flat or Dict observations.
     """
     arrays = {PREFIX + name: column[: buffer.size()] for name, column in buffer_columns(buffer).items()}
-    return arrays | {POSITION: np.array([buffer.pos, buffer.full])}
+    return arrays | {CURSOR: np.array([buffer.pos, buffer.full])}
 
 
 def buffer_from_arrays(buffer: ReplayBuffer, arrays: dict[str, Array]) -> None:
@@ -46,7 +46,7 @@ def buffer_from_arrays(buffer: ReplayBuffer, arrays: dict[str, Array]) -> None:
     :param arrays: From `buffer_to_arrays`. Other keys are ignored.
     """
     stored = {name.removeprefix(PREFIX): arrays[name] for name in arrays if name.startswith(PREFIX)}
-    position, full = map(int, arrays[POSITION])
+    position, full = map(int, arrays[CURSOR])
     size, columns = buffer.buffer_size if full else position, _stock_columns(buffer)
     for name, column in columns.items():
         if name not in stored or stored[name].shape != (size, *column.shape[1:]) or position >= buffer.buffer_size:

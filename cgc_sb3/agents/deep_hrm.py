@@ -16,7 +16,7 @@ from cgc_envs.arrays import Array, Memo
 from cgc_envs.wrappers.info import MACHINE_STATE, PREVIOUS_MACHINE_STATE, Info
 from cgc_envs.wrappers.relabelling import Relabeller
 from cgc_sb3.agents.double_dqn import DoubleDQN
-from cgc_sb3.agents.dqrm import DQRM
+from cgc_sb3.agents.dqrm import MachineDQN
 from cgc_sb3.agents.networks import HeadedMlpPolicy, HeadedQNetwork, OptionNetwork
 from cgc_sb3.agents.options import NO_OPTION, EdgeOptions, running_options
 from cgc_sb3.agents.sampling import Batch, Heads, draw, make_batch
@@ -95,7 +95,7 @@ class OptionMultiInputPolicy(OptionPolicy, MultiInputPolicy):
     """The same for Dict observations."""
 
 
-class DeepHRM(DQRM):
+class DeepHRM(MachineDQN):
     """`HRM` with Double DQN for the options. It takes DQN's arguments, and an environment under `RewardMachineTask`.
 
     Pass the memory that `predict` gives back to it, as for RecurrentPPO, so that an option runs to its end.
@@ -183,7 +183,6 @@ class DeepHRM(DQRM):
         return functional.smooth_l1_loss(values, batch.rewards + batch.discounts * next_values)
 
     _methods_by_hand: ClassVar[list[Any]] = [compute_loss, DoubleDQN.greedy_actions]
-    _autograd_step = DoubleDQN._autograd_step
 
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
         """Update the options and the controller, as SB3 asks after each rollout.

@@ -8,6 +8,7 @@ import numpy as np
 
 from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError
+from cgc_sb3.agents.q_table import limits_of
 from cgc_sb3.agents.tabular import QLearning
 
 
@@ -23,6 +24,7 @@ class DQPRM:
         seeds = [None if seed is None else seed + number for number in range(len(envs))]
         self.agents = [QLearning(env, counterfactual=True, seed=own, **settings) for env, own in zip(envs, seeds)]
         self.learning_rate, self.num_timesteps = self.agents[0].learning_rate, 0
+        self._observation_size = limits_of(envs[0].observation_space).shape[1] + 1  # the agent's number comes last
         self.episodes = self.agents[0].episodes
         """Those that the first role has played alone."""
 
@@ -44,7 +46,7 @@ class DQPRM:
         :param observation: One agent's, with its number at the end; or a batch of those.
         :param args: Unused, as are `kwargs`.
         """
-        if np.shape(observation)[-1] != np.size(self.agents[0].env.observation_space.sample()) + 1:
+        if np.shape(observation)[-1] != self._observation_size:
             raise InputError("an observation must end with the agent's number: wrap the team in AgentObservation")
         rows = np.atleast_2d(observation).tolist()
         actions = [self.agents[number].table.best_action(tuple(seen)) for *seen, number in rows]

@@ -25,7 +25,7 @@ File = str | Path | io.BufferedIOBase
 
 
 class AllHeadsBuffer(RelabellingBuffer):
-    """Replays each sampled step from every machine state in which it is possible. `DQRM` gives it its relabeller."""
+    """Replays each sampled step from every machine state in which it is possible. Its model gives it its relabeller."""
 
     cell_positions: Array | None = None
     """The positions that the stored cells number."""
@@ -85,13 +85,8 @@ def _cell_positions(relabeller: Relabeller) -> Array | None:
     return None if relabeller.shaping is None else relabeller.shaping.guide.positions.cells
 
 
-class DQRM(DoubleDQN):
-    """Trains every machine state's Q function from every step. It takes DQN's arguments.
-
-    It follows the machine and the shaping of its environment, which must have `RewardMachineObservation` or
-    `RewardMachineTask`, and may have `GuidedShaping`. States with the same feature (subgoal) share a head.
-    On the linear plan with `paper` shaping this is the paper's Algorithm 2, CGC-DQRM.
-    """
+class MachineDQN(DoubleDQN):
+    """What `DQRM` and `DeepHRM` share: heads that follow from the environment's machine, and a buffer to replay."""
 
     replay_buffer: AllHeadsBuffer
     saved_buffer_kwargs: dict[str, Any] | None = None
@@ -134,7 +129,7 @@ class DQRM(DoubleDQN):
             if file is not path:
                 file.close()
         if not isinstance(buffer, AllHeadsBuffer):
-            raise InputError(f"{path} is not a replay buffer that DQRM saved")
+            raise InputError(f"{path} is not a replay buffer that {type(self).__name__} saved")
         if (buffer.observation_space, buffer.n_envs) != (self.observation_space, self.n_envs):
             raise InputError(f"{path} holds {buffer.n_envs} environments with {buffer.observation_space}, unlike ours")
         if self.env is not None:
@@ -143,14 +138,14 @@ class DQRM(DoubleDQN):
 
     def _relabeller_for(self, env: GymEnv) -> Relabeller:
         relabeller = relabeller_of(env, assume_hidden=True)
-        machine, shaping = relabeller.machine, relabeller.shaping
+        machine, shaping, name = relabeller.machine, relabeller.shaping, type(self).__name__
         if machine.counters:
-            raise InputError("DQRM has a head for each machine state, and none for counters: use counterfactual replay")
+            raise InputError(f"{name} has heads for machine states, and none for counters: use counterfactual replay")
         relabeller.suffix_within(env.observation_space)
-        if any(self.policy_kwargs.get(name, heads) != heads for name, heads in self._heads_for(relabeller).items()):
+        if any(self.policy_kwargs.get(key, heads) != heads for key, heads in self._heads_for(relabeller).items()):
             raise InputError(f"this model's heads are for another machine, or order of tasks, than {machine}")
         if shaping is not None and shaping.gamma not in (None, self.gamma):
-            raise InputError(f"the shaping's gamma is {shaping.gamma} and DQRM's is {self.gamma}: give both the same")
+            raise InputError(f"the shaping's gamma is {shaping.gamma} and {name}'s is {self.gamma}: give both the same")
         return relabeller
 
     def _heads_for(self, relabeller: Relabeller) -> dict[str, Any]:
@@ -158,11 +153,11 @@ class DQRM(DoubleDQN):
         return {"n_heads": len(relabeller.machine.features)}
 
     def _setup_model(self) -> None:
-        self.replay_buffer_class = self.replay_buffer_class or AllHeadsBuffer
+        name, self.replay_buffer_class = type(self).__name__, self.replay_buffer_class or AllHeadsBuffer
         if not issubclass(self.replay_buffer_class, AllHeadsBuffer):
-            raise InputError("DQRM already replays each step under every machine state, so it takes no other buffer")
+            raise InputError(f"{name} already replays each step under every machine state, so it takes no other buffer")
         if not issubclass(self._our_policy_class(), HeadedMlpPolicy):
-            raise InputError("a custom policy for DQRM must subclass cgc_sb3.agents.networks.HeadedMlpPolicy")
+            raise InputError(f"a custom policy for {name} must subclass cgc_sb3.agents.networks.HeadedMlpPolicy")
         if self.replay_buffer_kwargs is None:
             self.replay_buffer_kwargs = self.saved_buffer_kwargs or {}
         self.saved_buffer_kwargs = self.replay_buffer_kwargs
@@ -172,6 +167,15 @@ class DQRM(DoubleDQN):
         super()._setup_model()
         if relabeller is not None:
             self.replay_buffer.follow(relabeller)
+
+
+class DQRM(MachineDQN):
+    """Trains every machine state's Q function from every step. It takes DQN's arguments.
+
+    It follows the machine and the shaping of its environment, which must have `RewardMachineObservation` or
+    `RewardMachineTask`, and may have `GuidedShaping`. States with the same feature (subgoal) share a head.
+    On the linear plan with `paper` shaping this is the paper's Algorithm 2, CGC-DQRM.
+    """
 
     def _sample_batch(self, batch_size: int) -> Batch:
         return self.replay_buffer.sample_heads(batch_size, self.gamma, self._vec_normalize_env)

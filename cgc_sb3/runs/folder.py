@@ -21,7 +21,6 @@ from cgc_envs.errors import InputError
 from cgc_envs.files import MEGABYTE, PARTIAL, PathLike, check_version, read_text, replacing, write_text
 from cgc_envs.guidance.guide import Guide, MachineGuide
 from cgc_envs.machines.machine import RewardMachine
-from cgc_sb3.env_stack import has_machine
 from cgc_sb3.environments import MakeEnv, display_name, is_function, is_registered, modules_of, register_function
 from cgc_sb3.runs.checkpoint import LEARNED_MACHINE, PROGRESS_COLUMNS, Checkpoint
 from cgc_sb3.runs.schema import Schema
@@ -154,7 +153,7 @@ class RunFolder:
                 copies[name] = f"{INPUTS}/{name}"
                 with replacing(self.path / copies[name]) as partial:
                     partial.write_bytes(contents)
-        if guide is not None and has_machine(guide):
+        if guide is not None and guide.has_machine:
             guide.machine.save(self.path / MACHINE)
         logged: dict[str, Any] = {}
         if data is not None:

@@ -9,7 +9,6 @@ from gymnasium import spaces
 from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError
 from cgc_envs.guidance.guide import Guide
-from cgc_sb3.env_stack import has_machine
 from cgc_sb3.runs.facts import WorldFacts
 from cgc_sb3.runs.schema import Fraction, Schema
 from cgc_sb3.runs.settings import Settings, seed_for
@@ -89,7 +88,7 @@ class Learner(ABC):
         self.values: Any = self.Hyperparameters.parse(settings.hyperparameters)
         self.seed = seed_for("training", settings.seed, steps)
         replays = settings.counterfactual or (self.needs_machine and self.insists_on_machine)
-        if replays and guide is not None and not has_machine(guide):
+        if replays and guide is not None and not guide.has_machine:
             raise InputError(
                 f"{'--counterfactual' if settings.counterfactual else settings.algo} replays steps under the states "
                 "of a finite machine, and this plan has too many, or inexact sensors: use another --algo"
@@ -100,7 +99,7 @@ class Learner(ABC):
             shaping=settings.shaping,
             gamma=self.values.gamma,
             n_agents=settings.agents,
-            replays_states=replays or (self.needs_machine and guide is not None and has_machine(guide)),
+            replays_states=replays or (self.needs_machine and guide is not None and guide.has_machine),
             frames=settings.frames,
         )
 

@@ -6,7 +6,7 @@ from typing import Any
 from cgc_envs.envs.team_batch import TeamBatch
 from cgc_envs.errors import InputError, check_count
 from cgc_envs.guidance.guide import Guide
-from cgc_sb3.env_stack import EnvStack, has_machine, showing_roles
+from cgc_sb3.env_stack import EnvStack, showing_roles
 from cgc_sb3.environments import MakeEnv, full_id, has_roles
 from cgc_sb3.vec_env.batch import BatchVecEnv
 
@@ -39,7 +39,7 @@ def make_vec_env(
     if guide is None and shaping != "none" and not has_roles(env_id):
         raise InputError(f"{shaping} shaping needs a guide")
     # Any learner may get this environment, so it carries the machine wherever there is one.
-    stack = EnvStack(env_id, env_args, guide, shaping, gamma, n_agents, guide is not None and has_machine(guide))
+    stack = EnvStack(env_id, env_args, guide, shaping, gamma, n_agents, guide is not None and guide.has_machine)
     env = BatchVecEnv(stack.batch(check_count("n_envs", n_envs), render_mode))
     if seed is not None:
         env.seed(seed)

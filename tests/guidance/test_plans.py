@@ -27,7 +27,7 @@ def walk(world, follower, shared, sense=int, limit=400):
     state = follower.start(sense(mask(world.label(None, obs))), locate(obs))
     for steps in range(1, limit):
         aim = follower.aim(state)
-        goal, distances = guide.atlas.goals[aim.goal], np.nan_to_num(guide.distances[aim.field], nan=1e6)
+        goal, distances = guide.paths.goals[aim.goal], np.nan_to_num(guide.distances[aim.field], nan=1e6)
         ahead = [locate((*target, *obs[2:])) for target in world.grid.neighbours[cell]]
         action = np.argmin([0 if goal.way is Way.ARRIVE and each in goal.cells else distances[each] for each in ahead])
         ((_, cell, shared, _, done),) = world.move(cell, shared, action)
@@ -118,7 +118,7 @@ def follow_in_labels(guide, layout, seen, missed):
     follower, fetched = guide.follower(propositions), 0
     state = follower.start(0, 0)
     for _ in range(200):
-        place = guide.atlas.goals[follower.aim(state).goal].site.place
+        place = guide.paths.goals[follower.aim(state).goal].site.place
         here = [thing for thing in range(fetched, len(layout)) if layout[thing] == place]
         if missed and fetched in here:
             here, missed = here[1:], False
@@ -184,12 +184,12 @@ def test_alternatives_cycles_and_failure(make_problem, make_log):
 
 def test_the_potential_has_no_cliffs(doors_guide):
     """On reaching a subgoal, the expected potential is what it was a step before, undiscounted."""
-    atlas, states = doors_guide.atlas, doors_guide.machine.states
+    paths, states = doors_guide.paths, doors_guide.machine.states
     potentials = dict(zip(states, doors_guide.potentials(states, 0.95)))
     for state, stage in doors_guide.plan.stages.items():
-        field = atlas.field(stage.subgoal)
-        cell = np.flatnonzero(atlas.distances[field] == 1)[0]
-        expected = sum(chance * potentials[target][atlas.landings[field, cell]] for chance, target in stage.arrivals)
+        field = paths.field(stage.subgoal)
+        cell = np.flatnonzero(paths.distances[field] == 1)[0]
+        expected = sum(chance * potentials[target][paths.landings[field, cell]] for chance, target in stage.arrivals)
         assert potentials[state][cell] == pytest.approx(0.95 * expected) and expected > 0
 
 

@@ -14,6 +14,7 @@ import cgc_envs
 from cgc_envs import Episodes, InputError, Problem, find_guidance
 from cgc_envs.arrays import distinct_rows
 from cgc_envs.guidance.inference.infer import Inference, infer
+from cgc_envs.guidance.inference.layouts import beliefs
 from cgc_envs.guidance.inference.posterior import Posterior
 from cgc_envs.guidance.report import describe, summarise
 
@@ -246,8 +247,10 @@ def test_evidence_about_one_thing_moves_the_others(make_problem, make_log):
     problem = make_problem("xy", PLACES)
     posterior = infer(problem, Episodes.load(make_log("xy", CORRELATED, lambda *_: PLACES))).posterior
     x_is_in_a = np.array([[1, 0, 0, 0], [1, 1, 1, 1]])
-    np.testing.assert_allclose(posterior.given(x_is_in_a), [[1, 0, 0, 0], [0, 2 / 3, 1 / 3, 0]], atol=0.03)
-    np.testing.assert_allclose(Posterior.uniform(problem).given(x_is_in_a)[1], [1 / 3, 1 / 3, 1 / 3, 0])
+    np.testing.assert_allclose(
+        beliefs(posterior.mixture, x_is_in_a[:, None])[:, 0], [[1, 0, 0, 0], [0, 2 / 3, 1 / 3, 0]], atol=0.03
+    )
+    assert Posterior.uniform(problem)["y"] == pytest.approx(dict.fromkeys(problem.places, 1 / 3))
 
 
 def test_an_inference_survives_as_arrays():

@@ -110,7 +110,7 @@ def test_turning_to_and_fro_costs_also_inside_the_place_to_be_looked_at(examples
     state = follower.start(labels, east)
     for cell in (south, east) * 30:  # until there is no more news
         state = follower.move(state, labels, cell)
-    state = follower.assign(state, guide.atlas.numbers[Site(None, "room_a")])
+    state = follower.assign(state, guide.paths.numbers[Site(None, "room_a")])
     there = shaping.steps[state, labels, east, south, False, False]
     back = shaping.steps[there.state, labels, south, east, False, False]
     assert back.state == state and there.added + back.added == pytest.approx(-2 * STEP_COST)

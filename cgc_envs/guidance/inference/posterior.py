@@ -6,10 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from cgc_envs.arrays import Array
 from cgc_envs.errors import check_choice
 from cgc_envs.guidance.inference.intervals import Event, Uncertainty, chance_of
-from cgc_envs.guidance.inference.layouts import Evidence, beliefs, compact, normalised
+from cgc_envs.guidance.inference.layouts import Evidence, compact, normalised
 from cgc_envs.guidance.inference.layouts import Mixture as Mixture
 from cgc_envs.guidance.inference.problem import NOWHERE, Problem
 
@@ -80,13 +79,6 @@ class Posterior(Mapping[str, dict[str, float]]):
 
     def __repr__(self) -> str:
         return repr({thing: {place: round(p, 3) for place, p in row.items()} for thing, row in self.items()})
-
-    def given(self, likelihood: Array) -> Array:
-        """(things, places + 1): the marginals after some evidence.
-
-        :param likelihood: (things, places + 1), the chance of the evidence about each thing, wherever it is.
-        """
-        return beliefs(self.mixture, likelihood[:, None])[:, 0]
 
     def probability(self, layout: Mapping[str, str]) -> float:
         """The probability that each named thing is in its named place.

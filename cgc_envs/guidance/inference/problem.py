@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 from cgc_envs.errors import InputError, check_choice, unknown
 from cgc_envs.files import MEGABYTE, PathLike, check_version, read_text
 from cgc_envs.machines import formulas
+from cgc_envs.machines.analysis import fewest_moves
 from cgc_envs.machines.builder import sequence_task
 from cgc_envs.machines.given_task import as_machine
 from cgc_envs.machines.machine import RewardMachine
@@ -205,17 +206,8 @@ class Problem:
     @cached_property
     def steps_to_accept(self) -> dict[str, int]:
         """The fewest moves from each task state that can still be completed."""
-        sources: dict[str, list[str]] = {}
-        for state, moves in self.moves.items():
-            for target in dict.fromkeys(move.target for move in moves):
-                sources.setdefault(target, []).append(state)
-        queue = sorted(self.task.accepting)
-        steps = dict.fromkeys(queue, 0)
-        for state in queue:
-            for source in sources.get(state, ()):
-                if source not in steps:
-                    steps[source] = steps[state] + 1
-                    queue.append(source)
+        moves = ((state, move.target) for state, ways in self.moves.items() for move in ways)
+        steps = fewest_moves(moves, sorted(self.task.accepting))
         if self.initial not in steps:
             raise InputError("the task cannot be completed: no accepting state can be reached")
         return steps

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 from cgc_envs.arrays import Memo
@@ -56,20 +57,21 @@ class Branching:
 
     def __init__(self, planner: Planner, features: Features) -> None:
         self.features = features
-        self.planner, self.problem, self.atlas = planner, planner.problem, planner.atlas
+        self.planner, self.problem, self.paths = planner, planner.problem, planner.paths
         self.bits = {place: 1 << number for number, place in enumerate(self.problem.places)}
         self.root = Node(self.problem.initial, None, self.problem.outset)
         self._state_numbers = {state: number for number, state in enumerate(self.problem.task.states)}
         self._evidence = Memo[Knowledge, bytes](lambda knowledge: evidence.from_knowledge(knowledge, len(self.bits)))
         self._masses = Memo[Knowledge, float](lambda knowledge: planner.mass(self._evidence[knowledge]))
         self._cases = Memo(self._list_cases)
+        self._settle = cache(self._choose_subgoal)  # many of a node's cases lead to the same decision
 
-    def _settle(self, task_state: str, knowledge: Knowledge, at: Site, current: Site | None = None) -> Node:
+    def _choose_subgoal(self, task_state: str, knowledge: Knowledge, at: Site, current: Site | None = None) -> Node:
         if task_state in self.problem.task.terminal:
             return Node(task_state, None, ORIGIN)
         situation = Situation(self._state_numbers[task_state], self._evidence[knowledge])
-        goal = self.planner.choose(situation, self.atlas.cell_at(at), self.atlas.numbers[current] if current else NONE)
-        return Node(task_state, knowledge, at if goal == NONE else self.atlas.goals[goal].site)
+        goal = self.planner.choose(situation, self.paths.cell_at(at), self.paths.numbers[current] if current else NONE)
+        return Node(task_state, knowledge, at if goal == NONE else self.paths.goals[goal].site)
 
     def _showing(self, task_state: str, place: str, thing: int) -> str | None:
         """The label by which the thing would show at this place just now, if any."""
@@ -105,8 +107,8 @@ class Branching:
             return [Arrival(1.0, [], self._settle(state, ignorance_in(self.problem), site))]
         if site.place is None:
             return [Arrival(1.0, [], Node(min(self.problem.task.accepting), None, ORIGIN))]
-        field = self.atlas.field(site, self._state_numbers[state])
-        if (stop := self.atlas.landing_states[field, self.atlas.origins.argmax()]) != NONE:
+        field = self.paths.field(site, self._state_numbers[state])
+        if (stop := self.paths.landing_states[field, self.paths.origins.argmax()]) != NONE:
             state = self.problem.task.states[stop]  # steps that need no hidden thing are made on the way
         step = next((move for move in self.problem.moves[state] if move.site == site), None)
         findings = list(self._findings(state, node.knowledge, site.place, None))
@@ -138,7 +140,7 @@ class Branching:
         return groups
 
     def _field_of(self, node: Node) -> int:
-        return self.atlas.field(node.subgoal, self._state_numbers[node.task_state])
+        return self.paths.field(node.subgoal, self._state_numbers[node.task_state])
 
     def _after(self, node: Node, case: Case) -> Node:
         after = self._decided(node, case)

@@ -27,10 +27,10 @@ class Pending(NamedTuple):
 
 
 class Dispatcher:
-    """Hands out jobs, which are goals in the guide's atlas."""
+    """Hands out jobs, which are numbers of `guide.paths.goals`."""
 
     def __init__(self, guide: "PlanGuide") -> None:
-        self.guide, self.problem, self.atlas = guide, guide.problem, guide.atlas
+        self.guide, self.problem, self.paths = guide, guide.problem, guide.paths
         self.jobs = Memo(self._list_jobs)
         """By situation, the goals in order of urgency, one to a place."""
 
@@ -38,22 +38,22 @@ class Dispatcher:
         """A job for each agent. The agents that are nearest take the most pressing jobs."""
         ranked = self.jobs[situation] or [fallback]
         jobs = [ranked[number % len(ranked)] for number in range(len(cells))]
-        trips = self.guide.trips[self.atlas.field_of[situation.task, jobs], np.array(cells)[:, None]]
+        trips = self.guide.trips[self.paths.field_of[situation.task, jobs], np.array(cells)[:, None]]
         # Squares, since the slowest job sets the pace; the first job is the one that the others wait for.
         urgency = 1 + 2.0 ** -np.arange(len(jobs))
         return tuple(jobs[column] for column in linear_sum_assignment(trips**2 * urgency)[1])
 
     def next_goal(self, job: int, labels: Collection[str]) -> int:
-        place = self.atlas.goals[job].site.place
+        place = self.paths.goals[job].site.place
         if self.guide.names_steps_alone and place and place not in labels:
-            return self.atlas.numbers[Site(None, place)]
+            return self.paths.numbers[Site(None, place)]
         return job
 
     def feature(self, situation: Situation, goal: int) -> int:
-        return self.guide.features.of_field[self.atlas.field_of[situation.task, goal]]
+        return self.guide.features.of_field[self.paths.field_of[situation.task, goal]]
 
     def _list_jobs(self, situation: Situation) -> list[int]:
-        planner, numbers = self.guide.planner, self.atlas.numbers
+        planner, numbers = self.guide.planner, self.paths.numbers
         belief = planner.marginals(situation.evidence or planner.ignorance)
         scores: dict[str | Site, tuple[float, Site]] = {}
         for depth, step, thing in self._pending(self.problem.task.states[situation.task]):

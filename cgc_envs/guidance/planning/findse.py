@@ -15,7 +15,7 @@ from cgc_envs.errors import InputError, check_count
 from cgc_envs.guidance.inference.intervals import chance_of
 from cgc_envs.guidance.inference.posterior import Posterior
 from cgc_envs.guidance.inference.problem import ORIGIN, Problem, Site, TaskMove
-from cgc_envs.guidance.planning.atlas import Atlas
+from cgc_envs.guidance.planning.paths import ShortestPaths
 
 MAX_SEARCH_NODES = 150_000
 MAX_PARTIAL_RUNS = 20_000
@@ -57,12 +57,12 @@ class FindSE:
 
     :param problem: the task, its things and its places.
     :param posterior: where the things are.
-    :param atlas: the travel between sites, which breaks ties.
+    :param paths: the travel between sites, which breaks ties.
     :param homes: the place of each fixed label that has one.
     """
 
-    def __init__(self, problem: Problem, posterior: Posterior, atlas: Atlas, homes: Mapping[str, str]) -> None:
-        self.problem, self.posterior, self.atlas, self.homes = problem, posterior, atlas, homes
+    def __init__(self, problem: Problem, posterior: Posterior, paths: ShortestPaths, homes: Mapping[str, str]) -> None:
+        self.problem, self.posterior, self.paths, self.homes = problem, posterior, paths, homes
         self._peaks, self._is_joint = posterior.mixture.tables.max(axis=2), posterior.mixture.is_joint
         self._completions = Memo(self._number_completions)
         hopeful = problem.steps_to_accept
@@ -100,7 +100,7 @@ class FindSE:
             for move in self.moves[node.state]:
                 if (needs := self._with(node.needs, move)) is None:
                     continue
-                travel = round(node.travel + self.atlas.steps(node.site, move.site), 6)
+                travel = round(node.travel + self.paths.steps(node.site, move.site), 6)
                 child = _Node(move.target, needs, move.site, travel, (*node.moves, move))
                 depth = 0 if ceiling is None else remaining[move.target]
                 heapq.heappush(frontier, (depth, -bounds[needs, inevitable[move.target]], travel, next(order), child))
@@ -181,17 +181,17 @@ class FindSE:
 
     def _runs(self) -> Iterator[list[list[TaskMove]]]:
         """The accepting runs that repeat no state. Each step lists its moves, one for each place."""
-        paths: list[tuple[list[str], list[list[TaskMove]]]] = [([self.problem.initial], [])]
+        begun: list[tuple[list[str], list[list[TaskMove]]]] = [([self.problem.initial], [])]
         for _ in range(MAX_PARTIAL_RUNS):
-            if not paths:
+            if not begun:
                 return
-            states, run = paths.pop()
+            states, run = begun.pop()
             if states[-1] in self.problem.task.accepting:
                 yield run
             steps: dict[tuple[str, frozenset[str]], list[TaskMove]] = {}
             for move in self.moves[states[-1]]:
                 steps.setdefault((move.target, move.labels), []).append(move)
-            paths += [([*states, to], [*run, step]) for (to, _), step in steps.items() if to not in states]
+            begun += [([*states, to], [*run, step]) for (to, _), step in steps.items() if to not in states]
         raise InputError("the task has too many runs for Algorithm 1 to list: use the exact method")
 
     def _route(self, moves: tuple[TaskMove, ...], probability: float) -> Route:
@@ -203,5 +203,5 @@ class FindSE:
             [stop for stop, _ in itertools.groupby(stops)],
             {self.problem.things[thing].name: str(move.place) for move in moves for thing in move.things},
             probability,
-            sum(itertools.starmap(self.atlas.steps, itertools.pairwise(sites))),
+            sum(itertools.starmap(self.paths.steps, itertools.pairwise(sites))),
         )

@@ -9,8 +9,8 @@ from cgc_envs.guidance.follower import Situation
 from cgc_envs.guidance.inference.infer import Inference
 from cgc_envs.guidance.inference.problem import ORIGIN, Site
 from cgc_envs.guidance.planning import evidence, rollouts
-from cgc_envs.guidance.planning.atlas import Atlas
 from cgc_envs.guidance.planning.goals import Way
+from cgc_envs.guidance.planning.paths import ShortestPaths
 from cgc_envs.guidance.planning.rollouts import NONE
 
 SURPRISE = 0.003
@@ -34,20 +34,20 @@ class Decision(NamedTuple):
 
 
 class Planner:
-    """Decides from the posterior, the evidence and the atlas.
+    """Decides from the posterior, the evidence and the shortest paths.
 
     :param inference: The problem, its posterior and its sensors.
-    :param atlas: The goals, and the way to each.
+    :param paths: The goals, and the way to each.
     """
 
-    def __init__(self, inference: Inference, atlas: Atlas) -> None:
-        self.problem, self.atlas = inference.problem, atlas
+    def __init__(self, inference: Inference, paths: ShortestPaths) -> None:
+        self.problem, self.paths = inference.problem, paths
         weights, tables = inference.posterior.compact
         self._weights = np.append(weights * (1 - SURPRISE), SURPRISE)
         self._tables = np.concatenate([tables, np.full_like(tables[:1], 1 / tables.shape[2])])
         self.n_things = len(self.problem.things)
         self.ignorance = np.zeros(tables.shape[1:], np.int16).tobytes()
-        self._failure_steps = FAILURE_TRIPS * float(atlas.trips.max())
+        self._failure_steps = FAILURE_TRIPS * float(paths.trips.max())
         self.choices = self._lay_out(inference)
         self._decisions = Memo(self._decide)
         # Each thing's draws are spread evenly, which makes few of them go far.
@@ -133,35 +133,35 @@ class Planner:
         return np.array(list(dict.fromkeys(in_turn))[:most])
 
     def _lay_out(self, inference: Inference) -> rollouts.Choices:
-        problem, atlas, task = self.problem, self.atlas, self.problem.task
+        problem, paths, task = self.problem, self.paths, self.problem.task
         numbers = {state: number for number, state in enumerate(task.states)}
-        targets = np.tile(np.arange(len(numbers))[:, None], len(atlas.goals))
-        targets[:, atlas.numbers[ORIGIN]] = numbers[min(task.accepting)]
-        needs, is_step = np.zeros(len(atlas.goals), np.int64), np.zeros(targets.shape, bool)
+        targets = np.tile(np.arange(len(numbers))[:, None], len(paths.goals))
+        targets[:, paths.numbers[ORIGIN]] = numbers[min(task.accepting)]
+        needs, is_step = np.zeros(len(paths.goals), np.int64), np.zeros(targets.shape, bool)
         for state, moves in problem.moves.items():
             for move in moves:
                 if move.things and move.target in problem.steps_to_accept:
-                    goal = atlas.numbers[move.site]
+                    goal = paths.numbers[move.site]
                     targets[numbers[state], goal], is_step[numbers[state], goal] = numbers[move.target], True
                     needs[goal] = sum(1 << thing for thing in move.things)
         thing_of = np.array([(bits & -bits).bit_length() - 1 for bits in needs.tolist()])
         offered = [self._steps_from(state, is_step, thing_of) for state in range(len(numbers))]
         places = {place: number for number, place in enumerate(problem.places)}
         is_visible = np.array([thing.seen is not None for thing in problem.things])
-        looks = np.array([atlas.numbers[Site(None, place)] for place in places])
-        views = [None if atlas.landmarks else next(iter(atlas.goals[look].cells), None) for look in looks]
+        looks = np.array([paths.numbers[Site(None, place)] for place in places])
+        views = [None if paths.landmarks else next(iter(paths.goals[look].cells), None) for look in looks]
         clearness = [inference.sensors.chances(view, p)[:, p].max() for p, view in enumerate(views)]
         choices = rollouts.Choices(
-            trips=atlas.trips,
-            landings=atlas.landings,
-            landing_states=atlas.landing_states,
-            field_of=atlas.field_of,
+            trips=paths.trips,
+            landings=paths.landings,
+            landing_states=paths.landing_states,
+            field_of=paths.field_of,
             targets=targets,
             first_step=np.cumsum([0, *map(len, offered)]),
             steps=np.array([goal for goals in offered for goal in goals], np.int64),
             is_accepting=np.array([state in task.accepting for state in task.states]),
-            remaining=np.zeros((len(numbers), atlas.trips.shape[1])),
-            place_of=np.array([places.get(goal.site.place or "", NONE) for goal in atlas.goals]),
+            remaining=np.zeros((len(numbers), paths.trips.shape[1])),
+            place_of=np.array([places.get(goal.site.place or "", NONE) for goal in paths.goals]),
             needs=needs,
             thing_of=thing_of,
             looks=looks,
@@ -172,14 +172,14 @@ class Planner:
 
     def _steps_from(self, state: int, is_step: Array, thing_of: Array) -> list[int]:
         """The steps that the task allows now or after some that need no hidden thing, thing by thing."""
-        atlas = self.atlas
-        if atlas.states[state] in self.problem.task.terminal:
+        paths = self.paths
+        if paths.states[state] in self.problem.task.terminal:
             return []
-        fields = atlas.field_of[state]
-        stops = atlas.landing_states[fields].max(axis=1)
+        fields = paths.field_of[state]
+        stops = paths.landing_states[fields].max(axis=1)
         offered = is_step[state] | (is_step[stops, np.arange(len(fields))] & (stops != NONE))
-        finish = next(number for number, goal in enumerate(atlas.goals) if goal.way is Way.FINISH)
-        offered[finish] = np.isfinite(atlas.distances[fields[finish]]).any()
+        finish = next(number for number, goal in enumerate(paths.goals) if goal.way is Way.FINISH)
+        offered[finish] = np.isfinite(paths.distances[fields[finish]]).any()
         return sorted(np.flatnonzero(offered).tolist(), key=lambda goal: thing_of[goal])
 
     def _guess_remaining(self, choices: rollouts.Choices) -> Array:
@@ -195,7 +195,7 @@ class Planner:
                 targets = choices.targets[np.where(stops == NONE, state, stops), goal]
                 steps = choices.trips[field] + remaining[targets, choices.landings[field]]
                 chance = 1.0 if thing == NONE else prior[thing, choices.place_of[goal]]
-                totals.setdefault(self.atlas.goals[goal].site.label, []).append((chance, steps))
+                totals.setdefault(self.paths.goals[goal].site.label, []).append((chance, steps))
             for ways in totals.values():
                 chances, trips = zip(*ways)
                 remaining[state] = np.minimum(remaining[state], np.average(trips, axis=0, weights=chances))

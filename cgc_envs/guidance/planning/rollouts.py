@@ -19,7 +19,7 @@ RETRY_STEPS = 2.0
 
 
 class Choices(NamedTuple):
-    """The atlas and the task, as arrays."""
+    """The shortest paths and the task, as arrays."""
 
     trips: Array  # (fields, cells)
     landings: Array  # (fields, cells)

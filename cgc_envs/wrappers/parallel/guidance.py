@@ -8,7 +8,7 @@ from cgc_envs.arrays import Memo
 from cgc_envs.errors import InputError, check_choice
 from cgc_envs.guidance.guide import Guide
 from cgc_envs.guidance.shaping import NAVIGATION_BONUS, TEAM_MODES, choose_mode
-from cgc_envs.guidance.team import TeamFollower, TeamState
+from cgc_envs.guidance.team import TeamFollower, TeamState, team_follower
 from cgc_envs.lookup import layers, propositions_of
 from cgc_envs.wrappers.encoding import Encoding
 from cgc_envs.wrappers.following import check_guide, shaping_for, shown_follower
@@ -44,7 +44,7 @@ class SubgoalObservation(_Following):
     def __init__(self, env: Parallel, guide: Guide) -> None:
         shown = shown_follower(env, guide)
         self.follower = shown or guide.follower(propositions_of(env))
-        super().__init__(env, TeamFollower(self.follower))
+        super().__init__(env, team_follower(self.follower))
         # The team's one machine does not tell an agent which subgoal is its own.
         self._is_shown = bool(_showing(env, guide) if guide.has_subgoals else shown)
         self._encodings = Memo(self._encoding)
@@ -89,7 +89,7 @@ class GuidedShaping(_Following):
             env = SubgoalObservation(env, guide)
         self.shaping, shown = shaping_for(env, guide, gamma, mode, bonus), _showing(env, guide)
         self._shown = shown if shown and shown.follower is self.shaping.follower else None
-        super().__init__(env, self._shown.team if self._shown else TeamFollower(self.shaping.follower))
+        super().__init__(env, self._shown.team if self._shown else team_follower(self.shaping.follower))
         self._cells: ByAgent = {}
 
     def _follow(self, agents: list[Any], obs: ByAgent, infos: ByAgent, fresh: bool) -> None:

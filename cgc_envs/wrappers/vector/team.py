@@ -10,7 +10,7 @@ from cgc_envs.errors import check_choice
 from cgc_envs.guidance.guide import Guide
 from cgc_envs.guidance.seating import Measure, Seating
 from cgc_envs.guidance.shaping import NAVIGATION_BONUS, TEAM_MODES
-from cgc_envs.guidance.team import TeamFollower, TeamState
+from cgc_envs.guidance.team import TeamFollower, TeamState, team_follower
 from cgc_envs.lookup import find_attribute, propositions_of
 from cgc_envs.machines.machine import RewardMachine
 from cgc_envs.wrappers import info as keys
@@ -81,7 +81,7 @@ class TeamSubgoals(_Following):
 
     def __init__(self, env: VectorEnv, guide: Guide) -> None:
         self.follower = shown_follower(env, guide) or guide.follower(propositions_of(env))
-        super().__init__(env, TeamFollower(self.follower), lambda before, after, labels: after.features)
+        super().__init__(env, team_follower(self.follower), lambda before, after, labels: after.features)
         self.encoding = Encoding(env.single_observation_space, len(self.team.features))
         self._set_observation_space(self.encoding.space)
         self._features = np.zeros(env.num_envs, np.int64)
@@ -107,7 +107,7 @@ class TeamShaping(_Following):
         self.shaping = shaping_for(env, guide, gamma, mode, NAVIGATION_BONUS)
         check_choice("shaping mode for a team", self.shaping.mode, TEAM_MODES)
         is_shared = isinstance(env, TeamSubgoals) and env.follower is self.shaping.follower
-        team = find_attribute(env, "team") if is_shared else TeamFollower(self.shaping.follower)
+        team = find_attribute(env, "team") if is_shared else team_follower(self.shaping.follower)
         super().__init__(env, team, partial(self.shaping.added_for_team, team), self.shaping.mode == "potential")
         self._cells = np.zeros(env.num_envs, np.int64)
 

@@ -33,7 +33,7 @@ NO_FIELD = -1
 
 
 @dataclass(frozen=True, eq=False)
-class Atlas:
+class ShortestPaths:
     """A *field* gives the way to one goal from one state of the task. Equal fields are kept once."""
 
     goals: list[Goal]
@@ -105,7 +105,8 @@ class _Stretch(NamedTuple):
     finishes: Array
 
 
-def chart(problem: Problem, learned: Map, goals: list[Goal]) -> Atlas:
+def find_paths(problem: Problem, learned: Map, goals: list[Goal]) -> ShortestPaths:
+    """The way to each goal, from each cell and each state of the task."""
     product = _Product(problem, learned)
     field_of = np.full((len(product.states), len(goals)), NO_FIELD, np.int32)
     fields: list[tuple[Array, Array, Array]] = []
@@ -125,7 +126,7 @@ def chart(problem: Problem, learned: Map, goals: list[Goal]) -> Atlas:
     distances, landings, landing_states = map(np.array, zip(*fields))
     paced = distances[np.isfinite(distances).any(axis=1)][:PACED_FIELDS]
     parts = distances, landings, landing_states, learned.origins, learned.landmarks, learned.pace(paced)
-    return Atlas(goals, product.states, field_of, *parts)
+    return ShortestPaths(goals, product.states, field_of, *parts)
 
 
 class _Product:
