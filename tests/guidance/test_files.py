@@ -135,7 +135,7 @@ def test_positions_and_dict_observations_survive_their_file(write, tmp_path, nam
     [
         ("log.jsonl", '{"episode": 1, "labels": []}\n{"episode": 1,', "line 2: expected one JSON object a line"),
         ("log.jsonl", '{"epsiode": 1, "labels": []}', "missing column 'episode'"),
-        ("log.csv.gz", gzip.compress(LOG.encode())[:40], "damaged"),
+        ("log.csv.gz", gzip.compress(LOG.encode(), mtime=0)[:40], "damaged"),
         ("log.csv.gz", LOG, "not a gzip file"),
         ("log.csv", "episode,north\n1,true\n1,maybe", "line 3: expected true or false"),
         ("log.csv", "episode,labels,position\n1,a,1 2\n1,b,", "line 3: expected one or more numbers"),
