@@ -1,10 +1,7 @@
 """Stepping a world's tables from plain Python, for the single and team environments."""
 
-from array import array
 from dataclasses import dataclass
-from typing import NamedTuple
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from cgc_envs.arrays import Array, Memo
 from cgc_envs.tabular.tables import SUCCESS, Tables
@@ -34,11 +31,13 @@ class Simulator:
 
     def __init__(self, tables: Tables) -> None:
         self.tables = tables
-        # Indexing an `array` gives plain numbers, several times faster than NumPy gives its scalars.
-        self.first = array("i", tables.first.astype(np.intc).tobytes())
-        self.cumulative = array("d", tables.cumulative.tobytes())
+        # Indexing a memoryview gives plain numbers, several times faster than NumPy gives its scalars.
+        self.first, self.cumulative = tables.first.data, tables.cumulative.data
         self.steps, self.views = Memo(self._step), Memo(self._view)
         self._start_states, self._start_cumulative = tables.start_states.tolist(), tables.start_cumulative
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.tables,)  # a memoryview does not pickle
 
     def _view(self, state: int) -> View:
         number = self.tables.observation_of[state]

@@ -26,10 +26,9 @@ class WorldEnv(WorldBase, gym.Env[Array, Any]):
 
     def __init__(self, world: World[Any], render_mode: str | None = None) -> None:
         super().__init__(world, compile_world(world), render_mode)
-        self.simulator = simulator = Simulator(self.tables)
+        self.simulator = Simulator(self.tables)
         self.observation_space = categorical_space(world.observation_sizes)
         self.action_space = gym.spaces.Discrete(world.n_actions)
-        self._first, self._cumulative, self._steps = simulator.first, simulator.cumulative, simulator.steps
         self._n_actions, self._slip = world.n_actions, self.tables.slip
         self._state, self._over = 0, True
         self.stream = Stream(first_counter(np.random.default_rng()))
@@ -60,17 +59,19 @@ class WorldEnv(WorldBase, gym.Env[Array, Any]):
             action = checked_action(action, self._n_actions)
         if self._over:
             raise gym.error.ResetNeeded("no episode is under way: call reset() before step()")
-        ready = self.stream.ready
+        ready, simulator = self.stream.ready, self.simulator
         uniform = ready.pop() if ready else self.stream.draw()
-        outcome = draw_outcome(self._first, self._cumulative, self._n_actions, self._slip, self._state, action, uniform)
-        step = self._steps[outcome]
+        outcome = draw_outcome(
+            simulator.first, simulator.cumulative, self._n_actions, self._slip, self._state, action, uniform
+        )
+        step = simulator.steps[outcome]
         self._state, self._over = step.state, step.terminated
         if self.displays:
             self._show(step.labels, fresh=False)
         return outcome
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, Info]:
-        step = self._steps[self.advance(action)]
+        step = self.simulator.steps[self.advance(action)]
         return step.obs.copy(), step.reward, step.terminated, False, {LABELS: step.labels, IS_SUCCESS: step.success}
 
     def _show(self, labels: int, fresh: bool) -> None:

@@ -21,7 +21,7 @@ from cgc_envs.machines.traces import Traces, Tree
 
 MAX_STATES = 64
 NODE_VISITS = 6_000_000_000
-"""The search's default effort, in tree nodes scored. Counting work and not seconds keeps it repeatable."""
+"""The search's default effort, as iterations × tree nodes. Counting work and not seconds keeps it repeatable."""
 MAX_ITERATIONS = 2_000_000
 RESTARTS = 12
 

@@ -58,6 +58,14 @@ def redirect(delta: Array, state: int, label: int, target: int) -> None:
     delta[state, label] = target
 
 
+@inlined
+def mark_taken(tree: Tree, states: Array, taken: Array) -> None:
+    """Mark the transitions that some trace takes, given the `states` that `score` filled in."""
+    taken[:] = False
+    for node in range(1, len(tree.parents)):
+        taken[np.uint32(states[tree.parents[node]] + tree.labels[node])] = True
+
+
 @compiled
 def anneal(tree: Tree, delta: Array, iterations: int, hottest: float, coldest: float, seed: int) -> tuple[Array, float]:
     """Local search that changes one transition at a time, and takes a step back less and less often."""
@@ -67,18 +75,28 @@ def anneal(tree: Tree, delta: Array, iterations: int, hottest: float, coldest: f
     delta = delta.copy()
     best, current = delta.copy(), score(tree, delta, states, uses)
     least, visited = current, uses.reshape(delta.shape).sum(axis=1) > 0
+    taken, column = np.zeros(delta.size, np.bool_), np.zeros(n_states, np.int64)
+    mark_taken(tree, states, taken)
     for iteration in range(iterations):
         state, label, target = np.random.randint(n_states), np.random.randint(n_labels), np.random.randint(n_states)
         if delta[state, label] == target:
             continue
-        column = delta[:, label].copy()
+        column[:] = delta[:, label]
         redirect(delta, state, label, target)
-        if state and not visited[state] and (delta[:, label] != column).sum() == 1:
-            continue  # no trace gets there, so the change is free
+        n_changes, matters = 0, False
+        for source in range(n_states):
+            if delta[source, label] != column[source]:
+                n_changes, matters = n_changes + 1, matters or taken[source * n_labels + label]
+        if state and not visited[state] and n_changes == 1:
+            continue  # no trace goes on from there, so the change is free
+        uniform = np.random.random()
+        if not matters:  # no trace takes the changed transitions, so the score is the same
+            continue
         candidate = score(tree, delta, states, uses)
         temperature = hottest * (coldest / hottest) ** (iteration / iterations)
-        if candidate - current <= -temperature * math.log(1 - np.random.random()):
+        if candidate - current <= -temperature * math.log(1 - uniform):
             current, visited = candidate, uses.reshape(delta.shape).sum(axis=1) > 0
+            mark_taken(tree, states, taken)
             if current < least - 1e-9:
                 best, least = delta.copy(), current
         else:

@@ -31,7 +31,7 @@ class PoolPainter:
         self._empty[:, height:] = style.colours.panel
         self._empty[self._margin : self._margin + pool, self._margin : self._margin + pool] = POOL
         size = max(1, round(2 * radius * self._scale / BODY_SHARE))
-        self._sprites = Memo[tuple[str, str], pygame.Surface](lambda key: draw_sprite(*key, size))
+        self._sprites = Memo[tuple[str, str], pygame.Surface](lambda key: _on_water(draw_sprite(*key, size)))
 
     def paint(self, scene: Scene) -> Array:
         frame = self._empty.copy()
@@ -43,3 +43,11 @@ class PoolPainter:
         if self._panel:
             self._panel.paint(scene, frame[:, self._board_width : self._board_width + self._panel.width])
         return frame
+
+
+def _on_water(sprite: pygame.Surface) -> pygame.Surface:
+    """The sprite with its soft edge blended into the pool's colour. Copying pixels is far quicker than blending."""
+    opaque = pygame.image.frombytes(bytes(POOL) * sprite.get_width() * sprite.get_height(), sprite.get_size(), "RGB")
+    opaque.blit(sprite, (0, 0))
+    opaque.set_colorkey(POOL, pygame.RLEACCEL)
+    return opaque

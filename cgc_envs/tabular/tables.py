@@ -101,7 +101,7 @@ FAILURE, SUCCESS = 1, 2
 def draw_outcome(
     first: Any, cumulative: Any, n_actions: int, slip: float, state: int, action: int, uniform: float
 ) -> int:
-    """Sample a step. Python runs this on `array`s, and numba compiles it for NumPy's."""
+    """Sample a step. Python runs this on memoryviews, and numba compiles it for NumPy's."""
     if uniform < slip:
         uniform = uniform / slip * (n_actions - 1)
         turn = int(uniform)

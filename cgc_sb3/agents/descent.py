@@ -4,6 +4,8 @@ On a small network most of autograd's and the optimiser's time is overhead. This
 moments up to rounding, several times faster.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -48,6 +50,16 @@ def _is_relu_network(network: Any) -> bool:
 def _weights_of(network: Any) -> list[Any]:
     """Each layer's matrix and bias. `parameters()` would cost a tenth of an update."""
     return [weight for layer in network._modules["q_net"] for weight in layer._parameters.values()]
+
+
+def _array_encoder(network: Any) -> Callable[[Array], Array] | None:
+    """The network's `extract_features` for NumPy observations, where that is simple enough to do without torch."""
+    space = network.observation_space
+    if type(network.features_extractor) is not FlattenExtractor:
+        return None
+    if isinstance(space, spaces.Box) and len(space.shape) == 1 and network.suffix is None:
+        return partial(np.ascontiguousarray, dtype=np.float32)
+    return None if network.one_hot is None else network.one_hot.of_array
 
 
 class ManualDescent:
@@ -100,9 +112,7 @@ class ManualDescent:
         self._gradients = [weight.grad for weight in weights]
         self._moments = [optimizer.state[weight] for weight in weights]
         self._addresses = [weight.data_ptr() for weight in weights + target_weights]
-        space = network.observation_space
-        is_flat = isinstance(space, spaces.Box) and len(space.shape) == 1 and network.suffix is None
-        self._reads_observations = is_flat and type(network.features_extractor) is FlattenExtractor
+        self._encode = _array_encoder(network)
 
     def is_current(self, network: Any, target: Any, optimizer: th.optim.Optimizer) -> bool:
         """Whether the views still hold. Loading an optimiser's state, or replacing a layer, cuts them off."""
@@ -117,7 +127,7 @@ class ManualDescent:
 
     def outputs(self, obs: Any) -> Array:
         """The network's last layer for a batch of NumPy observations, with the shape (steps, heads × actions)."""
-        features = obs.astype(np.float32, "C") if self._reads_observations else self._features(tensors(obs, _CPU))
+        features = self._encode(obs) if self._encode else self._features(tensors(obs, _CPU))
         return kernels.outputs_of(self._flat.weights, self._flat.widths, features)
 
     @th.inference_mode()  # spares each small operation autograd's bookkeeping
@@ -131,7 +141,9 @@ class ManualDescent:
         The gradient's norm is clipped to `max_norm`.
         """
         obs, next_obs, size = batch.observations, batch.next_observations, len(batch.actions)
-        if isinstance(obs, dict):
+        if self._encode:
+            features = self._encode(np.concatenate([obs.numpy(), next_obs.numpy()]))
+        elif isinstance(obs, dict):
             features = self._features({key: th.cat([obs[key], next_obs[key]]) for key in obs})
         else:
             features = self._features(th.cat([obs, next_obs]))

@@ -80,6 +80,15 @@ def outputs_of(weights: Array, widths: Array, features: Array) -> Array:
 
 
 @compiled_for_floats
+def epsilon_greedy(values: Array, draws: Array, epsilon: float) -> Array:
+    """For each row of values, the best action or a random one. `draws` has two rows of numbers in [0, 1)."""
+    actions = np.empty(len(values), np.int64)
+    for row in range(len(values)):
+        actions[row] = values[row].argmax() if draws[1, row] >= epsilon else int(draws[0, row] * values.shape[1])
+    return actions
+
+
+@compiled_for_floats
 def _backward(flat: Flat, activations: list[Array], slopes: Array) -> None:
     """Fill in the gradient, from the loss's slope at each output."""
     for number in range(len(flat.widths) - 2, -1, -1):

@@ -16,6 +16,7 @@ from torch.nn import functional
 from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError
 from cgc_sb3.agents.descent import ManualDescent
+from cgc_sb3.agents.descent_kernels import epsilon_greedy
 from cgc_sb3.agents.networks import HeadedCnnPolicy, HeadedMlpPolicy, HeadedMultiInputPolicy
 from cgc_sb3.agents.replay import N_STEPS, RelabellingBuffer
 from cgc_sb3.agents.sampling import Batch, draw, make_batch
@@ -127,10 +128,20 @@ class DoubleDQN(DQN):
     ) -> tuple[Array, Array]:
         space = self.action_space
         draws = space.np_random.random((2, n_envs))
-        actions = (draws[0] * int(space.n)).astype(np.int64)  # `integers` takes twice as long
         if self.num_timesteps >= learning_starts:
-            np.copyto(actions, self._values(self._last_obs).argmax(axis=1), where=draws[1] >= self.exploration_rate)
-        return actions + space.start, actions
+            actions = epsilon_greedy(self._values(self._last_obs), draws, self.exploration_rate)
+        else:
+            actions = epsilon_greedy(np.zeros((n_envs, space.n), np.float32), draws, 1.0)
+        return actions + space.start if space.start else actions, actions
+
+    def _store_transition(
+        self, replay_buffer: Any, buffer_action: Array, new_obs: Any, reward: Array, dones: Array, infos: list[Any]
+    ) -> None:
+        if self._vec_normalize_env is not None or any(dones.tolist()):
+            return super()._store_transition(replay_buffer, buffer_action, new_obs, reward, dones, infos)
+        # SB3 copies the observation in order to put an episode's last one in its place, and here there is none.
+        replay_buffer.add(self._last_obs, new_obs, buffer_action, reward, dones, infos)
+        self._last_original_obs, self._last_obs = self._last_obs, new_obs
 
     def _values(self, obs: Any) -> Array:
         """Each action's value, for a batch of NumPy observations."""

@@ -12,6 +12,7 @@ from stable_baselines3.dqn.policies import CnnPolicy, DQNPolicy, MultiInputPolic
 from cgc_envs.errors import InputError
 from cgc_envs.machines.definition import MAX_COUNTER
 from cgc_envs.wrappers.encoding import Suffix
+from cgc_sb3.agents.one_hot import OneHot
 
 MAX_CATEGORIES = 1000
 COUNTER_LEVELS = 4
@@ -71,21 +72,12 @@ class HeadedQNetwork(QNetwork):
         if n_heads is not None:
             outputs = n_heads * int(self.action_space.n)
             self.q_net = th.nn.Sequential(*create_mlp(self.features_dim, outputs, self.net_arch, self.activation_fn))
-        self._is_box, offsets = isinstance(space, spaces.Box), None
-        if isinstance(space, spaces.MultiDiscrete):
-            sizes = np.array(space.nvec, np.int64)
-            offsets, self._n_categories = th.tensor(sizes.cumsum() - sizes - space.start), int(sizes.sum())
-        self.offsets: th.Tensor | None
-        self.register_buffer("offsets", offsets, persistent=False)
+        self._is_box = isinstance(space, spaces.Box)
+        self.one_hot = OneHot(space, skips_last=self.suffix is not None) if OneHot.suits(space) else None
 
     def extract_features(self, obs: Any, features_extractor: BaseFeaturesExtractor) -> th.Tensor:
-        if not self._is_box and (offsets := self.offsets) is not None:
-            # One scatter, where SB3 encodes each entry apart.
-            columns = obs.long() + offsets
-            one_hot = th.zeros(len(obs), self._n_categories, device=obs.device)
-            features: th.Tensor = features_extractor(
-                one_hot.scatter_(1, columns[:, :-1] if self.suffix else columns, 1)
-            )
+        if self.one_hot is not None:
+            features: th.Tensor = features_extractor(self.one_hot.of_tensor(obs))
             return features
         if self.suffix:
             obs = {key: part.clone() for key, part in obs.items()} if isinstance(obs, dict) else obs.clone()
@@ -149,6 +141,10 @@ class HeadedMlpPolicy(DQNPolicy):
     def make_q_net(self) -> HeadedQNetwork:
         arguments = self._update_features_extractor(self.net_args, features_extractor=None)
         return HeadedQNetwork(**arguments, n_heads=self.n_heads).to(self.device)
+
+    def set_training_mode(self, mode: bool) -> None:
+        if mode != self.training or mode != self.q_net.training:  # SB3 asks before each step, and it visits each layer
+            super().set_training_mode(mode)
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         return {**super()._get_constructor_parameters(), "n_heads": self.n_heads}

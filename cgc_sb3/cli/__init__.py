@@ -1,5 +1,7 @@
 """The `cgc` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
 
+import atexit
+import gc
 import sys
 import warnings
 
@@ -21,8 +23,16 @@ for _command in (*worlds.COMMANDS, *runs.COMMANDS, *experiments.COMMANDS, machin
     cgc.add_command(_command)
 
 
+def _collect_garbage_rarely() -> None:
+    """Importing torch makes a million objects that are never garbage. Going over them takes a quarter of a demo."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)  # Python would go over them once more on its way out
+
+
 def main(arguments: list[str] | None = None) -> int:
     """A user's mistake gets one line and exit status 2. Anything else is a bug, and keeps its traceback."""
+    if arguments is None:  # the process is ours
+        _collect_garbage_rarely()
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)

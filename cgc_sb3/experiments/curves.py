@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError
@@ -164,7 +164,9 @@ def _describe(settings: Settings) -> str:
 
 def interquartile_mean(values: Array, axis: int = 0) -> Array:
     """The mean of the middle half."""
-    return np.asarray(stats.trim_mean(values, 0.25, axis=axis))
+    if values.shape[axis] < 4:  # there is nothing to trim, and SciPy's statistics are slow to load
+        return np.asarray(values.mean(axis=axis))
+    return np.asarray(scipy.stats.trim_mean(values, 0.25, axis=axis))
 
 
 def summarise_seeds(values: Array) -> tuple[Array, Array, Array]:
@@ -173,7 +175,7 @@ def summarise_seeds(values: Array) -> tuple[Array, Array, Array]:
     if len(values) < 2:
         return centre, centre, centre
     # The default method gives NaN when all seeds score the same.
-    result = stats.bootstrap(
+    result = scipy.stats.bootstrap(
         (values,), interquartile_mean, n_resamples=2000, batch=200, method="percentile", rng=np.random.default_rng(0)
     )
     return centre, np.asarray(result.confidence_interval.low), np.asarray(result.confidence_interval.high)

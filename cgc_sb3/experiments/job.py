@@ -1,5 +1,6 @@
 """One run of an experiment, and doing it wherever it was sent."""
 
+import gc
 import json
 import os
 import re
@@ -118,6 +119,8 @@ def do_job(job: Job) -> Outcome:
         return Outcome(job.folder, {}, str(error) or repr(error))
     except Exception:
         return Outcome(job.folder, {}, traceback.format_exc())
+    finally:
+        gc.collect()  # a model refers to itself, and its buffer must be gone before the next job's is made
 
 
 def _import(modules: Sequence[Module], scratch: Path) -> None:
@@ -144,7 +147,7 @@ def _train_and_score(job: Job, scratch: Path) -> Path:
         changes["data_env_args"] = {name: local(value) for name, value in settings.data_env_args.items()}
         if is_team(settings.env) and not has_roles(settings.env):  # PettingZoo's tell their own size
             changes["agents"] = None
-        train(out=folder, **dict(settings) | changes)
+        train(out=folder, resumable=False, **dict(settings) | changes)  # the folder dies with the job
 
     data, run = local(job.data), scratch / "run"
     if isinstance(logger := job.data, Logger):

@@ -28,14 +28,15 @@ def run_demo(out: Path, seed: int, say: Callable[[str], object]) -> dict[str, ob
     summary = summarise(cgc_envs.find_guidance(env, data))
     say(f"2. {describe(summary)}\n\n3. Training Double DQN on the plan's subgoals.")
     train(ENV, out, algo="ddqn", steps=STEPS, data=data, seed=seed, progress_bar=True)
-    result, optimum = evaluate(out, seed=seed, last=True), cgc_envs.solve(ENV).best_steps
+    result, solution = evaluate(out, seed=seed, last=True), cgc_envs.solve(ENV)
     say(
         f"\n4. After {data.steps + result['train_steps']:,} steps in all ({data.steps:,} of them logged), "
         f"on {result['episodes']:,} new episodes:\n"
         f"   success {result['success_rate']:.3f}, {result['mean_steps']:.1f} steps an episode. "
-        f"The exact optimum is {optimum:.1f} steps.\n"
+        f"The exact optimum is {solution.best_steps:.1f} steps.\n"
     )
     write_video(out / "episode.gif", episode_frames(out, 1, seed, 300, str, last=True))
-    plot([out], [out / "learning_curve.png", out / "learning_curve.svg"], out / "learning_curve.csv")
+    pictures = [out / "learning_curve.png", out / "learning_curve.svg"]
+    plot([out], pictures, out / "learning_curve.csv", optimum=solution.max_success_rate)
     say(f"5. Wrote {out / 'episode.gif'} and {out / 'learning_curve.png'}. See more with: cgc watch {out}")
-    return {**summary, **result, "best_steps": optimum}
+    return {**summary, **result, "best_steps": solution.best_steps}

@@ -29,7 +29,9 @@ TRIAL_EPISODES = 16
 CHECKPOINT_SECONDS = 2.0
 
 
-def run_training(folder: RunFolder, learner: Learner, checkpoint: Checkpoint, progress_bar: bool) -> Checkpoint:
+def run_training(
+    folder: RunFolder, learner: Learner, checkpoint: Checkpoint, progress_bar: bool, resumable: bool
+) -> Checkpoint:
     """Train from the checkpoint to the end of the run, and keep the checkpoint and the folder up to date."""
     multiple = learner.step_multiple
     updates = max(1, learner.settings.steps // multiple)  # rounded down, so as to stay within the budget
@@ -63,7 +65,7 @@ def run_training(folder: RunFolder, learner: Learner, checkpoint: Checkpoint, pr
                     bar.set_postfix_str(f"{shown} {row[shown]:.2f}, {row['mean_steps']:.0f} steps")
                     for name in Score._fields if board else ():
                         board.add_scalar(f"validation/{name}", row[name], learner.steps)
-                if time.monotonic() > save_at:
+                if resumable and time.monotonic() > save_at:
                     save_at = save()
         save()
     return checkpoint

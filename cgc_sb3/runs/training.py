@@ -44,6 +44,7 @@ def train(
     false_alarm: float | None = None,
     frames: int | None = None,
     resume: bool = False,
+    resumable: bool = True,
     device: str = "cpu",
     progress_bar: bool = False,
 ) -> Checkpoint:
@@ -73,6 +74,7 @@ def train(
     :param frames: Show the agent this many of its latest observations.
     :param resume: Carry on with the run in `out`, if there is one. Whatever is left out is then the run's, and
         whatever is given must agree with it, but for a larger `steps`.
+    :param resumable: Write checkpoints on the way, and not only at the end. That takes about 3% of the time.
     :param device: A torch device.
     :param progress_bar: Show one on standard error.
     :return: The final checkpoint.
@@ -91,7 +93,7 @@ def train(
                 raise InputError(f"{folder.record.modules[0]} has changed since {out} began: restore it, or start anew")
             settings = _resumed_settings(folder, None if callable(env) else env, seed, options)
             _check_same_data(folder, _given_data(settings, data))
-            return _resume(folder, settings, device, progress_bar)
+            return _resume(folder, settings, device, progress_bar, resumable)
 
     def check_free() -> None:
         if resume:
@@ -109,7 +111,7 @@ def train(
         check_free()  # another process may have got there meanwhile
         folder.create(settings, found, data)
         del data  # it may be large
-        return run_training(folder, learner, Checkpoint(), progress_bar)
+        return run_training(folder, learner, Checkpoint(), progress_bar, resumable)
 
 
 def _given_data(settings: Settings, data: Episodes | PathLike | None) -> Episodes | None:
@@ -174,11 +176,11 @@ def _check_same_data(folder: RunFolder, data: Episodes | None) -> None:
         raise InputError(f"{folder.path} found its guide from other data, so it cannot be resumed with this --data")
 
 
-def _resume(folder: RunFolder, settings: Settings, device: str, progress_bar: bool) -> Checkpoint:
+def _resume(folder: RunFolder, settings: Settings, device: str, progress_bar: bool, resumable: bool) -> Checkpoint:
     checkpoint = folder.checkpoint() or Checkpoint()
     learner = restore_learner(folder, settings, checkpoint, device=device)
     if checkpoint.finished and settings == folder.settings():
         return checkpoint
     if learner.has_memory and folder.was_trained_in_legs(checkpoint):
         checkpoint.best, checkpoint.best_step = {}, 0  # it was the best only with its memory cleared at subgoals
-    return run_training(folder, learner, checkpoint, progress_bar)
+    return run_training(folder, learner, checkpoint, progress_bar, resumable)

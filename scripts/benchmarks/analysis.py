@@ -67,12 +67,10 @@ def write_problem(folder, n_things, n_places, n_rows):
     (folder / "problem.toml").write_text("\n".join(lines))
 
 
-# A child's own peak, since the system's count for children starts from this process's.
-WITH_MEMORY = """
+# A child's own peak in kB, as Linux gives it. The system's count for children starts from this process's.
+PRINT_MEMORY_LAST = """
 import atexit, re
-from cgc_sb3.cli import main
 atexit.register(lambda: print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]))
-main()
 """
 
 
@@ -88,8 +86,8 @@ def logs():
         with tempfile.TemporaryDirectory() as name:
             write_problem(folder := Path(name), n_things, n_places, n_rows)
             arguments = ["findse", f"{folder}/problem.toml", "--data", f"{folder}/log.csv", "--plan", plan]
-            seconds, result = python("-c", WITH_MEMORY, *arguments)
-        memory = f", {int(result.stdout.split()[-1]) / 1000:.0f} MB" * (n_rows == 10**7)
+            seconds, result = python("-c", PRINT_MEMORY_LAST + "from cgc_sb3.cli import main; main()", *arguments)
+        memory = f", {int(result.stdout.split()[-1]) / 1000:.0f} MB" if n_rows == 10**7 else ""
         report(
             f"`cgc findse`, {n_rows:,} rows, {n_things} things in {n_places} places, {plan}",
             f"{seconds:.1f} s{memory}",
@@ -179,18 +177,18 @@ def decisions():
 
 
 WAITING = """
-import re, tempfile, time
+import tempfile, time
 from cgc_sb3 import train
 with tempfile.TemporaryDirectory() as folder:
     train({env!r}, folder + "/start-up", **{options!r} | {{"steps": 1000}})
     began = time.perf_counter()
     training = train({env!r}, folder + "/run", **{options!r}).seconds
-    print(time.perf_counter() - began, training, re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+    print(time.perf_counter() - began, training)
 """
 
 
 def waiting():
-    """A short run comes first in each process, so that the libraries have loaded. Memory is read as on Linux."""
+    """A short run comes first in each process, so that the libraries have loaded."""
     tabular = {"algo": "q", "steps": 30_000_000}
     for name, env, options, goal in (
         ("a policy that never finishes", DOORS, {"guide": "none"}, "≤ 1.2×"),
@@ -198,7 +196,8 @@ def waiting():
         ("30M tabular steps, TaxiAirports", "cgc/TaxiAirports-v0", tabular, "≤ 2×, < 500 MB"),
         ("30M tabular steps, Office", "cgc/Office-v0", tabular, "≤ 2×, < 500 MB"),
     ):
-        whole, training, memory = map(float, python("-c", WAITING.format(env=env, options=options))[1].stdout.split())
+        _, result = python("-c", PRINT_MEMORY_LAST + WAITING.format(env=env, options=options))
+        whole, training, memory = map(float, result.stdout.split())
         ours = f"{whole:.1f} s, {memory / 1000:.0f} MB"
         report(f"A whole run, {name}", ours, f"its training {training:.1f} s", whole / training, goal)
 

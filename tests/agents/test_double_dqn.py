@@ -12,6 +12,7 @@ import cgc_sb3
 from cgc_envs.envs.registry import world_ids
 from cgc_envs.wrappers import Labels, RewardMachineObservation, RewardMachineTask
 from cgc_sb3 import DQRM, DoubleDQN, make_vec_env
+from cgc_sb3.agents.buffer_arrays import buffer_to_arrays
 from cgc_sb3.agents.networks import CounterExtractor, HeadedMlpPolicy, HeadedQNetwork
 from cgc_sb3.agents.sampling import Batch
 
@@ -64,6 +65,13 @@ def test_the_hand_written_step_is_autograds_on_every_world(id):
             train(model)
         assert models[0]._descent and not models[1]._descent
         assert_alike(*models)
+
+
+def test_steps_are_stored_as_sb3_stores_them():
+    plain = type("Plain", (DoubleDQN,), {"_store_transition": DQN._store_transition})
+    ours, stock = (buffer_to_arrays(filled(kind).replay_buffer) for kind in (DoubleDQN, plain))
+    assert ours["buffer/dones"].any()
+    np.testing.assert_equal(ours, stock)
 
 
 def _freeze_for_a_while(model):

@@ -1,7 +1,10 @@
+import gymnasium as gym
 import pytest
 import torch as th
+from sb3_contrib import RecurrentPPO
 from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
 
+import cgc_envs  # noqa: F401
 from cgc_sb3.agents.recurrent import FusedLstmPolicy
 
 
@@ -13,3 +16,12 @@ def test_the_fused_lstm_matches_the_stock_one(late_start):
     th.testing.assert_close(
         *(policy._process_sequence(*arguments) for policy in (FusedLstmPolicy, RecurrentActorCriticPolicy))
     )
+
+
+def test_it_learns_the_same_weights_as_the_stock_policy():
+    def learned(policy):
+        env, network = gym.make("cgc/TaxiAirports-v0"), {"lstm_hidden_size": 8, "net_arch": [8]}
+        model = RecurrentPPO(policy, env, n_steps=64, batch_size=32, n_epochs=1, policy_kwargs=network, seed=0)
+        return model.learn(128).policy.state_dict()
+
+    th.testing.assert_close(learned(FusedLstmPolicy), learned("MlpLstmPolicy"))

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import cgc_envs
-from cgc_envs.machines import learning
+from cgc_envs.machines import learning, learning_kernels
 from cgc_envs.machines.traces import Traces
 
 
@@ -49,3 +49,11 @@ def test_a_cue_that_predicts_only_the_reward_is_remembered():
     assert machine.step(red, "left")[1] > 0 == machine.step(red, "right")[1]
     assert machine.step(blue, "right")[1] > 0 == machine.step(blue, "left")[1]
     assert len(learning.search(without, 3, 0, 0.002).machine.states) == 1
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_search_skips_only_changes_that_leave_the_score_alone(seed):
+    traces = learning.traces_of(cgc_envs.collect(gym.make("cgc/TwoKeys-v0"), 2, seed=0))
+    tree, idle = traces.tree(), learning.padded(np.zeros((0, 0), int), 6, len(traces.numbers))
+    delta, score = learning_kernels.anneal(tree, idle, 3000, 5.0, 0.1, seed)
+    assert score == learning.score_delta(tree, delta) < learning.score_delta(tree, idle)

@@ -119,6 +119,14 @@ def test_a_checkpoint_restores_all_of_a_learner(env, options, tmp_path, few_vali
         torch.testing.assert_close(restored.policy.state_dict(), trained.policy.state_dict())
 
 
+@pytest.mark.parametrize("resumable", [False, True])
+def test_only_a_resumable_run_saves_on_the_way(resumable, tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    with mock.patch.object(RunFolder, "save", autospec=True, side_effect=RunFolder.save) as save:
+        assert train(TAXI, tmp_path, algo="q", steps=2000, resumable=resumable).finished
+    assert (save.call_count > 1) == resumable
+
+
 @pytest.fixture(scope="module")
 def taxi_run(tmp_path_factory):
     train(TAXI, path := tmp_path_factory.mktemp("taxi") / "run", algo="q", counterfactual=True, steps=20_000)
