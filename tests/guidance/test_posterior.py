@@ -19,7 +19,7 @@ from cgc_envs.guidance.inference.posterior import Posterior
 from cgc_envs.guidance.report import describe, summarise
 
 ROOT = Path(__file__).parents[2]
-study = SimpleNamespace(**runpy.run_path(str(ROOT / "scripts/experiments/coverage.py")))
+study = SimpleNamespace(**runpy.run_path(str(ROOT / "scripts/experiments/interval_coverage.py")))
 PLACES = "abc"
 # The likeliest place of x is a, and of y is also a, but they are never there together.
 CORRELATED = {"ab": 0.3, "ac": 0.15, "ba": 0.2, "ca": 0.2, "cc": 0.1, "bb": 0.05}

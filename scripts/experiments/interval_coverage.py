@@ -1,6 +1,6 @@
 """How often the printed 95% intervals hold the truth, on simulated logs.
 
-python scripts/experiments/coverage.py [LOGS [FIRST_SEED [CASE ...]]]
+python scripts/experiments/interval_coverage.py [LOGS [FIRST_SEED [CASE ...]]]
 """
 
 import itertools
