@@ -64,6 +64,7 @@ class Branching:
         self._evidence = Memo[Knowledge, bytes](lambda knowledge: evidence.from_knowledge(knowledge, len(self.bits)))
         self._masses = Memo[Knowledge, float](lambda knowledge: planner.mass(self._evidence[knowledge]))
         self._cases = Memo(self._list_cases)
+        self._condition = cache(self._write_condition)
         self._settle = cache(self._choose_subgoal)  # many of a node's cases lead to the same decision
 
     def _choose_subgoal(self, task_state: str, knowledge: Knowledge, at: Site, current: Site | None = None) -> Node:
@@ -123,6 +124,12 @@ class Branching:
     def _task_edges(self, task_state: str) -> list[tuple[Formula, str]]:
         return [*((edge.formula, edge.target) for edge in self.problem.task.edges[task_state]), (True, task_state)]
 
+    def _write_condition(self, formula: Formula, place: str, *found: tuple[int, bool]) -> Formula | None:
+        """`formula` at a place, with each of these things seen there or not. None if that cannot be."""
+        shows = ((any_of(*self.problem.things[thing].labels), there) for thing, there in found)
+        condition = all_of(formula, place, *(shown if there else negate(shown) for shown, there in shows))
+        return None if witness(condition) is None else condition
+
     def _list_cases(self, key: tuple[str, Knowledge, int | None]) -> list[list[Case]]:
         """A group for each edge of the task and one for no edge, in the order in which they are tried."""
         task_state, knowledge, sought = key
@@ -132,9 +139,7 @@ class Branching:
             group = []
             for place in self.bits:
                 for found, after in findings[place]:
-                    shows = ((any_of(*self.problem.things[thing].labels), there) for thing, there in found.items())
-                    condition = all_of(formula, place, *(shown if there else negate(shown) for shown, there in shows))
-                    if witness(condition) is not None:
+                    if (condition := self._condition(formula, place, *found.items())) is not None:
                         group.append(Case(condition, place, target, after))
             groups.append([*group, Case(formula, None, target, knowledge)])
         return groups
@@ -145,7 +150,8 @@ class Branching:
     def _after(self, node: Node, case: Case) -> Node:
         after = self._decided(node, case)
         has_entered = case.place == after.subgoal.place or (node.has_entered and after.subgoal == node.subgoal)
-        return after._replace(has_entered=has_entered and self._field_of(after) in self.features.from_outside)
+        has_entered = has_entered and self._field_of(after) in self.features.from_outside
+        return Node(after.task_state, after.knowledge, after.subgoal, has_entered)
 
     def _decided(self, node: Node, case: Case) -> Node:
         here = Site(None, case.place) if case.place else self.problem.outset
