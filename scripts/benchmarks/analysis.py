@@ -196,8 +196,9 @@ def waiting():
         ("30M tabular steps, TaxiAirports", "cgc/TaxiAirports-v0", tabular, "≤ 2×, < 500 MB"),
         ("30M tabular steps, Office", "cgc/Office-v0", tabular, "≤ 2×, < 500 MB"),
     ):
-        _, result = python("-c", PRINT_MEMORY_LAST + WAITING.format(env=env, options=options))
-        whole, training, memory = map(float, result.stdout.split())
+        code = PRINT_MEMORY_LAST + WAITING.format(env=env, options=options)
+        runs = [list(map(float, python("-c", code)[1].stdout.split())) for _ in range(3)]
+        whole, training, memory = np.median(runs, axis=0)
         ours = f"{whole:.1f} s, {memory / 1000:.0f} MB"
         report(f"A whole run, {name}", ours, f"its training {training:.1f} s", whole / training, goal)
 
@@ -216,6 +217,12 @@ def start_up():
     code = "import gymnasium, cgc_envs, timeit; print(timeit.timeit(lambda: gymnasium.make({!r}), number=1))"
     firsts = (f"{id[4:-3]} {float(python('-c', code.format(id))[1].stdout):.2f} s" for id in world_ids())
     report("First `gym.make`", ", ".join(firsts), goal="≤ 0.3 s")
+    rounds = [time_commands() for _ in range(3)]
+    medians = (f"`{name}` {np.median([each[name] for each in rounds]):.1f} s" for name in rounds[0])
+    report("Whole commands on LockedDoors", ", ".join(medians), goal="`demo` ≤ 7 s")
+
+
+def time_commands():
     with tempfile.TemporaryDirectory() as folder:
         commands = {
             "demo": ["--out", f"{folder}/run"],
@@ -229,11 +236,7 @@ def start_up():
             "watch": [f"{folder}/run", "--video", f"{folder}/episode.mp4"],
             "plot": [f"{folder}/run"],
         }
-        report(
-            "Whole commands on LockedDoors",
-            ", ".join(f"`{name}` {cgc(name, *rest)[0]:.1f} s" for name, rest in commands.items()),
-            goal="`demo` ≤ 7 s",
-        )
+        return {name: cgc(name, *rest)[0] for name, rest in commands.items()}
 
 
 BENCHMARKS = (guidance, logs, machines, formulas_and_splits, decisions, lrm, waiting, start_up)

@@ -1,5 +1,6 @@
 """Stepping and rendering, through each interface."""
 
+import gc
 import tempfile
 import tracemalloc
 from pathlib import Path
@@ -211,6 +212,7 @@ def large_maps():
             paths = [Path(folder, name) for name in "ab"]
             for padding, path in enumerate(paths, 2):  # different text, so that neither is served from the cache
                 path.write_text("\n\n".join(map("\n".join, grids)) + "\n" * padding)
+            gc.collect()  # with all the peers loaded, a collection that fell due here would take a second
             seconds, env = timed(gym.make, DOORS, map=paths[0])
             tracemalloc.start()
             gym.make(DOORS, map=paths[1])

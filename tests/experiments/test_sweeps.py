@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 from unittest import mock
 
 import gymnasium as gym
@@ -116,6 +117,11 @@ def test_the_interquartile_mean_and_its_interval():
 @pytest.mark.parametrize("name", paper_names())
 def test_the_papers_experiments_are_valid(name):
     assert len(load_experiment(name).jobs) > len(load_experiment(name, quick=True).jobs) >= 4
+
+
+@pytest.mark.parametrize("path", sorted(Path(__file__).parents[2].glob("scripts/*/*.toml")), ids=lambda path: path.name)
+def test_the_grids_behind_the_results_are_valid(path):
+    assert load_experiment(str(path)).jobs
 
 
 @pytest.mark.parametrize(
