@@ -10,6 +10,7 @@ from cgc_envs.arrays import Array, distinct_rows
 from cgc_envs.data.episodes import Episodes
 from cgc_envs.errors import InputError, check_choice, unknown
 from cgc_envs.guidance.footprint import Footprint
+from cgc_envs.guidance.inference.discovery import check_nothing_is_hidden
 from cgc_envs.guidance.inference.infer import Inference, infer
 from cgc_envs.guidance.inference.posterior import Posterior
 from cgc_envs.guidance.inference.problem import ORIGIN, Problem, Site
@@ -82,6 +83,8 @@ def guide_from_map(problem: Problem, logs: Logs) -> MapGuide:
         cause = unknown("label", next(iter(problem.task.propositions), ""), sorted(names))
         raise InputError(f"{logs.map_data.source} shows none of the task's labels: {cause}")
     learned = logs.learn_map(problem)
+    if not learned.is_coarse:
+        check_nothing_is_hidden(problem, logs.map_data, learned.cell_of)
     guide = MapGuide(problem, logs.survey(problem, learned, [FINISH]), [])
     paths = guide.paths
     field = paths.field(ORIGIN, 0 if problem.task.counters else problem.task.states.index(problem.initial))

@@ -125,3 +125,45 @@ def test_normalised_positions_are_refused(examples):
     guide = find_guidance(env, explore(env, seed=0))
     with pytest.raises(InputError, match="NormalizeObservation keeps changing"):
         GuidedShaping(gym.wrappers.NormalizeObservation(env), guide)
+
+
+class Ring(gym.Env):
+    """Eight cells. A bone lies on cell 2 or on cell 6, or on both. Only the first that is found is taken."""
+
+    observation_space, action_space = gym.spaces.Discrete(8), gym.spaces.Discrete(2)
+
+    def __init__(self, is_hidden, slip):
+        self.is_hidden, self.slip = is_hidden, slip
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cell, self.bones = 0, [self.np_random.choice([2, 6], p=[0.8, 0.2])] if self.is_hidden else [2, 6]
+        return 0, {"found": False}
+
+    def step(self, action):
+        turns = self.np_random.random() < self.slip
+        self.cell = (self.cell + (1 if action != turns else -1)) % 8
+        if found := self.cell in self.bones:
+            self.bones = []
+        return self.cell, 0.0, False, False, {"found": found}
+
+
+def ring(is_hidden, slip):
+    def label(obs, action, cell, info):
+        return {"bone": info["found"], "home": cell == 0}
+
+    labelled = Labels(gym.wrappers.TimeLimit(Ring(is_hidden, slip), 30), label, ["bone", "home"])
+    return RewardMachineTask(labelled, "F(bone & F home)")
+
+
+@pytest.mark.parametrize("slip", [0, 0.3])
+@pytest.mark.parametrize("log", [explore, lambda env, seed: cgc_envs.collect(env, 200, seed)])
+def test_a_hidden_thing_with_no_problem_is_refused_and_two_fixed_ones_are_not(log, slip):
+    env = ring(True, slip)
+    data = log(env, seed=0)
+    with pytest.raises(InputError, match="'bone' seems to depend on something hidden"):
+        find_guidance(env, data)
+    declared = cgc_envs.Problem.from_dict({"task": "F(bone & F home)", "fixed": ["bone"]})
+    assert find_guidance(env, data, problem=declared).has_subgoals
+    env = ring(False, slip)
+    assert find_guidance(env, log(env, seed=0)).has_subgoals
