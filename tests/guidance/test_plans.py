@@ -14,6 +14,7 @@ from cgc_envs import Episodes, InputError, RewardMachine, find_guidance, load_gu
 from cgc_envs.guidance.follower import FINISHED, MachineFollower
 from cgc_envs.guidance.planning.goals import Way
 from cgc_envs.guidance.planning.plan import DONE
+from cgc_envs.machines.analysis import find_faults
 from cgc_envs.machines.propositions import Propositions
 
 DOORS, TAXI = "cgc/LockedDoors-v0", "cgc/TaxiAirports-v0"
@@ -249,3 +250,8 @@ def test_batches_and_teams_refuse_a_guide_from_another_map(make, doors_guide, da
     cgc_envs.wrappers.SubgoalObservation(make(), doors_guide)
     with pytest.raises(InputError, match="another map"):
         cgc_envs.wrappers.SubgoalObservation(make(map=data_folder / "ring.map"), doors_guide)
+
+
+def test_every_edge_of_the_plan_can_fire():
+    env = gym.make("cgc/TaxiAirports-v0")
+    assert find_faults(cgc_envs.find_guidance(env, cgc_envs.explore(env, seed=0)).machine) == []

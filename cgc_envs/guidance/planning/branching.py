@@ -124,24 +124,28 @@ class Branching:
     def _task_edges(self, task_state: str) -> list[tuple[Formula, str]]:
         return [*((edge.formula, edge.target) for edge in self.problem.task.edges[task_state]), (True, task_state)]
 
-    def _write_condition(self, formula: Formula, place: str, *found: tuple[int, bool]) -> Formula | None:
-        """`formula` at a place, with each of these things seen there or not. None if that cannot be."""
+    def _write_condition(
+        self, formula: Formula, taken: Formula, place: str, *found: tuple[int, bool]
+    ) -> Formula | None:
+        """`formula` at a place, with each of these things seen there or not. None if only `taken` label sets fit."""
         shows = ((any_of(*self.problem.things[thing].labels), there) for thing, there in found)
-        condition = all_of(formula, place, *(shown if there else negate(shown) for shown, there in shows))
-        return None if witness(condition) is None else condition
+        parts = [formula, place, *(shown if there else negate(shown) for shown, there in shows)]
+        condition = all_of(*dict.fromkeys(parts))
+        return None if witness(all_of(condition, negate(taken))) is None else condition
 
     def _list_cases(self, key: tuple[str, Knowledge, int | None]) -> list[list[Case]]:
         """A group for each edge of the task and one for no edge, in the order in which they are tried."""
         task_state, knowledge, sought = key
         findings = {place: list(self._findings(task_state, knowledge, place, sought)) for place in self.bits}
-        groups = []
+        groups, taken = [], any_of()
         for formula, target in self._task_edges(task_state):
             group = []
             for place in self.bits:
                 for found, after in findings[place]:
-                    if (condition := self._condition(formula, place, *found.items())) is not None:
+                    if (condition := self._condition(formula, taken, place, *found.items())) is not None:
                         group.append(Case(condition, place, target, after))
             groups.append([*group, Case(formula, None, target, knowledge)])
+            taken = any_of(taken, formula)
         return groups
 
     def _field_of(self, node: Node) -> int:
