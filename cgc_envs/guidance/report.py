@@ -79,9 +79,13 @@ def _shown(chances: dict[str, float]) -> list[str]:
     return [*places, NOWHERE] if NOWHERE in chances else places
 
 
+def rounded_outwards(interval: tuple[float, float], digits: int = 2) -> tuple[float, float]:
+    """So that a printed interval holds whatever the exact one does."""
+    return math.floor(interval[0] * 10**digits) / 10**digits, math.ceil(interval[1] * 10**digits) / 10**digits
+
+
 def _with_interval(value: float, interval: tuple[float, float], digits: int = 2) -> str:
-    """The bounds are rounded outwards, so the printed interval holds whatever the exact one does."""
-    low, high = math.floor(interval[0] * 10**digits) / 10**digits, math.ceil(interval[1] * 10**digits) / 10**digits
+    low, high = rounded_outwards(interval, digits)
     shown = f"{value:.3f}" if value >= 0.01 or digits == 2 else f"{value:.2e}"
     return f"{shown} ({low:.{digits}f}-{high:.{digits}f})"
 

@@ -12,6 +12,7 @@ from cgc_envs.guidance.inference.posterior import Posterior
 from cgc_envs.guidance.plan_guide import PlanGuide
 from cgc_envs.guidance.planning.branching import Branching
 from cgc_envs.guidance.planning.tree import Branch, decision_tree
+from cgc_envs.guidance.report import rounded_outwards
 from cgc_envs.render.figures import ACCEPTING, ORDINARY, drawing
 
 FONT_SIZE, WRAP = 8, 26
@@ -94,7 +95,7 @@ def _draw_posterior(posterior: Posterior, places: list[str], axes: Axes) -> None
     chances = np.array([[posterior[thing][place] for thing in things] for place in places])
     axes.imshow(chances, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
     for (row, column), chance in np.ndenumerate(chances):
-        low, high = posterior.intervals[things[column]][places[row]]
+        low, high = rounded_outwards(posterior.intervals[things[column]][places[row]])
         text, colour = f"{chance:.2f}\n{low:.2f}–{high:.2f}", "white" if chance > 0.55 else "black"
         axes.text(column, row, text, ha="center", va="center", fontsize=FONT_SIZE, color=colour)
     axes.set_xticks(range(len(things)), map(_name_text, things))

@@ -54,11 +54,12 @@ def reproduce(
     return int(bool(failures))
 
 
-def _line(entry: dict[str, Any]) -> str:
+def _line(entry: dict[str, Any], is_curve: bool = True) -> str:
     from cgc_sb3.experiments.axes import describe_point
 
     line = ", ".join([entry["world"], entry["method"], *describe_point(entry["point"])])
-    line += f": its {entry['metric']} ends at {entry['final']:.4g}"
+    metric, final = entry["metric"], f"{entry['final']:.4g}"
+    line += f": its curve of {metric} ends at {final}" if is_curve else f": its final {metric} is {final}"
     if steps := entry.get("median_steps_to_threshold"):
         line += f", and its median passes the threshold at step {steps:,.0f}"
     if 0 < len(entry["seed"]) <= 10 and None not in entry["success_rate"]:
@@ -112,7 +113,7 @@ def plot(folders: tuple[Path, ...], out: Path | None, x: str | None, force: bool
             summary = plots.plot(folders, pictures, table, **changes)
         else:
             summary = plots.plot_sweep(folders, pictures, table, x, **changes)
-    text = "\n".join([*map(_line, summary), f"Wrote {', '.join(map(str, files))}."])
+    text = "\n".join([*(_line(entry, is_curve=x is None) for entry in summary), f"Wrote {', '.join(map(str, files))}."])
     options.emit(as_json, {"files": list(map(str, files)), "results": summary}, text)
 
 

@@ -131,7 +131,9 @@ def _read(folders: Sequence[Path], changes: dict[str, Any]) -> tuple[list[Curve]
     silent = [curve for curve in curves if not all(run.reports_success for run in curve.runs)]
     if silent and figure.metric == "success_rate":
         if "metric" in changes:
-            raise InputError(f"{silent[0].world} does not report success: choose another --metric")
+            raise InputError(
+                f"{silent[0].world} does not report success: choose another --metric, or train it with a --task"
+            )
         figure = figure.model_copy(update={"metric": "mean_return", "optimum": None, "threshold": None})
     return curves, figure
 

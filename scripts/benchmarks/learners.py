@@ -25,7 +25,7 @@ def tabular():
         seconds = min(timed(ours, counterfactual)[0] for _ in range(3))
         peer, _ = timed(pycrm_letter_world.tutorial, pycrm_letter_world.make(), counterfactual)
         report(
-            f"The tutorial's 5,000 episodes, {name}",
+            f"The 5,000 episodes of pycrm's tutorial, {name}",
             f"{seconds * 1000:.0f} ms",
             f"pycrm {peer:.1f} s",
             peer / seconds,

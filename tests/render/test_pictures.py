@@ -1,4 +1,5 @@
 import itertools
+import re
 
 import gymnasium as gym
 import pytest
@@ -9,6 +10,7 @@ import cgc_envs
 from cgc_envs import InputError, RewardMachine
 from cgc_envs.guidance.planning.branching import Branching
 from cgc_envs.guidance.planning.tree import NEGLIGIBLE, decision_tree
+from cgc_envs.guidance.report import describe, summarise
 from cgc_envs.machines.text_format import edge_clauses
 from cgc_envs.render.guide_picture import PAGE_HEIGHT, PAGE_WIDTH, draw_guide
 from cgc_envs.render.machine_picture import draw_machine
@@ -96,6 +98,12 @@ def test_a_guide_fits_a_page(name, request, drawn, tmp_path):
     texts = legible_texts(figure)
     assert figure.get_figwidth() <= PAGE_WIDTH and figure.get_figheight() <= PAGE_HEIGHT
     assert set(guide.posterior.things) <= set(texts) and any(text.endswith("→ done") for text in texts)
+
+
+def test_the_picture_has_the_intervals_that_the_text_has(doors_guide, drawn, tmp_path):
+    printed = re.findall(r"\((\d\.\d\d)-(\d\.\d\d)\)", describe(summarise(doors_guide)).partition("Fitted")[0])
+    texts = " ".join(legible_texts(drawn(draw_guide, doors_guide, tmp_path / "p.png")))
+    assert len(printed) >= 9 and sorted(printed) == sorted(re.findall(r"(\d\.\d\d)–(\d\.\d\d)", texts))
 
 
 def test_of_many_places_the_likeliest_are_shown(drawn, tmp_path, write):

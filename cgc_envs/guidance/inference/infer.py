@@ -82,9 +82,10 @@ def infer(
     shown, facts, cautions = list(sightings(problem, data)), [], []
     if not problem.places:
         problem = replace(problem, places=find_places(problem, data, cells, shown))
-        facts.append(f"Places found in the data (fixed labels): {', '.join(problem.places)}.")
+        facts.append(f"Places found in the data: {', '.join(problem.places)}.")
         facts.append("The probabilities assume that there is no other place; if there may be, list `places`.")
-        facts.append(f"Random labels: {', '.join(label for label in problem.owners if label in data.names)}.")
+        hidden = [label for label in problem.owners if label in data.names]
+        facts.append(f"Labels of hidden things: {', '.join(hidden)}.")
     homes, views = locate_fixed_labels(problem, data), find_viewpoints(problem.places, data, cells)
     check_steps(problem, data, views, shown)
     for number, thing in enumerate(problem.things):
