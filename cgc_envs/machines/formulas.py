@@ -4,7 +4,7 @@ A formula is `True`, `False`, a name, `("not", f)`, `("and", f, g, ...)` or `("o
 """
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -73,14 +73,14 @@ def holds(formula: Formula, labels: Container[str]) -> bool:
     return not decisive
 
 
-def names_in(formula: Formula) -> Iterator[str]:
-    if isinstance(formula, str):
-        yield formula
-    elif isinstance(formula, tuple):
-        for part in formula[1:]:
-            yield from names_in(part)
+@lru_cache(maxsize=4096)  # a plan's thousands of edges share a few formulas
+def names_in(formula: Formula) -> tuple[str, ...]:
+    if isinstance(formula, tuple):
+        return tuple(name for part in formula[1:] for name in names_in(part))
+    return (formula,) if isinstance(formula, str) else ()
 
 
+@lru_cache(maxsize=4096)
 def to_text(formula: Formula, inside: str = "or") -> str:
     if not isinstance(formula, tuple):
         return formula if isinstance(formula, str) else str(formula).lower()
@@ -137,7 +137,7 @@ class Constraints:
                     unchecked.pop()
                     continue
                 if not decided:  # try a name as false, and come back to try it as true
-                    name = next(names_in(rest))
+                    name = names_in(rest)[0]
                     branches.append((values | {name: True}, [*unchecked, *self._naming[name], goal]))
                     decided = {name: False}
                 values |= decided

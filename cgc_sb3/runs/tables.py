@@ -2,7 +2,7 @@
 
 import csv
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,8 @@ from cgc_envs.errors import InputError
 from cgc_envs.files import replacing, write_text
 
 EPISODES_HEADER = "step,length,return,success\n"
+UNITS = np.array([[f"{units:0{width}}" for units in range(1000)] for width in (1, 3)], "S")
+"""As a whole number, and as the end of a longer one."""
 
 
 def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
@@ -27,6 +29,11 @@ def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Iterable[Any]])
 
     with replacing(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([columns, *(map(cell, row) for row in rows)])
+
+
+def _formatted(column: Array, text_of: Callable[[Any], str]) -> Array:
+    values = np.unique(column)
+    return np.array([text_of(value) for value in values.tolist()], "S")[values.searchsorted(column)]
 
 
 class EpisodeLog:
@@ -53,10 +60,11 @@ class EpisodeLog:
     def append(self, episodes: Array) -> None:
         """Add rows of step, length, return and success."""
         # Formatting a row takes longer than learning from its episode, so each distinct value is formatted once.
-        cells = [episodes[:, 0].astype(np.int64).astype("S13")]
-        for column, ending in zip(episodes.T[1:], ("", "", "\n")):
-            values = np.unique(column)
-            cells.append(np.array([f",{value:.10g}{ending}" for value in values], "S")[values.searchsorted(column)])
+        # Steps all differ, but their thousands and their last three digits repeat.
+        thousands, units = np.divmod(episodes[:, 0].astype(np.int64), 1000)
+        cells = [_formatted(thousands, lambda value: f"{value or ''}"), UNITS[np.sign(thousands), units]]
+        cells += [_formatted(column, ",{:.10g}".format) for column in episodes.T[1:3]]
+        cells.append(_formatted(episodes[:, 3], ",{:.10g}\n".format))
         with self.path.open("ab") as file:
             file.write(np.rec.fromarrays(cells).tobytes().translate(None, b"\0"))
 

@@ -326,6 +326,13 @@ def test_the_episode_log_gives_back_its_rows_and_is_cut_at_a_checkpoint(tmp_path
     assert np.array_equal(log.read(), rows[:1])
 
 
+def test_the_episode_log_writes_every_step_as_python_would(tmp_path):
+    log, steps = EpisodeLog(tmp_path / "log.csv"), [*range(2100), 10_000, 1_000_007, 10**12]
+    log.start()
+    log.append(np.column_stack([steps, np.ones((len(steps), 3))]))
+    assert log.path.read_text().splitlines()[1:] == [f"{step},1,1,1" for step in steps]
+
+
 def test_clear_spellings_are_understood():
     options = Options(
         shaping="legs", steps=1e4, hyperparameters={"buffer_size": 1e6, "net_arch": 64, "learning_rate": 0.01}
