@@ -10,7 +10,7 @@ from gymnasium.vector.utils import batch_space
 from cgc_envs.arrays import Array
 from cgc_envs.envs.base import METADATA, bad_action
 from cgc_envs.envs.kernels import BAD_ACTION, OVER
-from cgc_envs.envs.streams import first_counter
+from cgc_envs.envs.streams import counter_of_seed, first_counter
 from cgc_envs.errors import InputError, check_choice, check_count
 from cgc_envs.wrappers.info import Info
 from cgc_envs.wrappers.vector.batches import VectorStep, final_entries, full_mask, merge_infos, seeds_by_row
@@ -75,7 +75,7 @@ class NativeBatch(gym.vector.VectorEnv[Array, Any, Array]):
             super().reset(seed=seeds[0])
             for copy in np.flatnonzero(mask).tolist():
                 if seeds[copy] is not None:
-                    self._counters[copy] = first_counter(np.random.default_rng(seeds[copy]))
+                    self._counters[copy] = counter_of_seed(seeds[copy])
         begun = self._begin(mask, options)
         self._was_reset = True
         return begun

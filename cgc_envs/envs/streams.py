@@ -4,6 +4,7 @@ A stream's whole state is one counter, so Python and compiled code can draw the 
 number, and so does each move of an agent. Calling a NumPy generator instead would cost more than the rest of a step.
 """
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,12 @@ def uniform_at(counter: Any) -> Any:
 def first_counter(generator: np.random.Generator, size: int | None = None) -> Any:
     """Where a stream starts, or `size` streams, drawn from an environment's `np_random`."""
     return generator.integers(2**64, size=size, dtype=np.uint64)
+
+
+@lru_cache(maxsize=4096)  # making a generator is slow, and each validation resets with the same seeds
+def counter_of_seed(seed: int) -> Any:
+    """Where the stream of an environment that is reset with this seed starts."""
+    return first_counter(np.random.default_rng(seed))
 
 
 class Stream:
