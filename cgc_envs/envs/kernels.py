@@ -1,5 +1,7 @@
 """The compiled step of the vector environment."""
 
+import numpy as np
+
 from cgc_envs.arrays import Array
 from cgc_envs.envs.streams import INCREMENT, uniform_at
 from cgc_envs.jit import compiled, inlined
@@ -89,12 +91,13 @@ def step_batch(
             state = draw_start(start_states, start_cumulative, uniform)
             elapsed[row], out_labels[row], outcomes[row] = 0, resting_labels[observation_of[state]], -1
         else:
-            outcome = draw_outcome(first, cumulative, n_actions, slip, states[row], actions[row], uniform)
+            # An unsigned index spares numba's test for one that counts from the end.
+            outcome = np.uint64(draw_outcome(first, cumulative, n_actions, slip, states[row], actions[row], uniform))
             state, out_labels[row], out_rewards[row] = next_states[outcome], labels[outcome], rewards[outcome]
             outcomes[row], stepped[row] = outcome, True
             elapsed[row] += 1
             if endings[outcome] or elapsed[row] == step_limit:
                 terminated[row], truncated[row] = endings[outcome] > 0, elapsed[row] == step_limit
                 success[row], elapsed[row] = endings[outcome] == SUCCESS, OVER
-        states[row], seen[row] = state, observation_of[state]
+        states[row], seen[row] = state, observation_of[np.uint64(state)]
     return 0
