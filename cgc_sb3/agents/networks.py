@@ -9,6 +9,7 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, create_
 from stable_baselines3.common.type_aliases import PyTorchObs
 from stable_baselines3.dqn.policies import CnnPolicy, DQNPolicy, MultiInputPolicy, QNetwork
 
+from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError
 from cgc_envs.machines.definition import MAX_COUNTER
 from cgc_envs.wrappers.encoding import Suffix
@@ -94,6 +95,12 @@ class HeadedQNetwork(QNetwork):
         if self.suffix is None:
             return outputs
         return outputs.reshape(len(outputs), self.n_heads, -1)[np.arange(len(outputs)), self.shown(obs)]
+
+    def take_heads(self, sources: Array) -> None:
+        """Make each head a copy of the one whose number stands at its place in `sources`."""
+        with th.no_grad():
+            for weights in self.q_net[-1].parameters():
+                weights.copy_(weights.view(self.n_heads, -1)[sources].view_as(weights))
 
     def shown(self, obs: Any) -> Any:
         """The machine's feature in each observation."""

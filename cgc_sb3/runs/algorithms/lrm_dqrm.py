@@ -1,5 +1,6 @@
 """DQRM on a machine that it learns from random traces, and again when it is surprised."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -25,8 +26,12 @@ from cgc_sb3.runs.settings import Settings, seed_for
 
 RELEARN_EVERY = 100_000
 RELEARN_EFFORT = 0.15
-WORTH_A_RESTART = 0.01
-"""A new machine must lower the score by this share. Smaller gains fit noise, and would cost the whole policy."""
+WORTH_A_CHANGE = 0.01
+"""A new machine must lower the score by this share. Smaller gains fit noise, and would cost the replay buffer."""
+SETTLING_SHARE = 0.25
+"""The machine stays as it is for this last part of the run, so that the policy ends fitted to it."""
+LEAST_TRACE_ROOM = 100
+"""Where random episodes end early, a better policy's traces may still grow this long."""
 
 
 class LrmLearner(DqnLearner):
@@ -54,7 +59,7 @@ class LrmLearner(DqnLearner):
         self._propositions = self.model.env.get_attr("propositions", 0)[0]
         self._traces, self._delta = Traces(), np.zeros((0, 0), np.int64)
         self._expected: set[tuple[int, int, int, float]] = set()
-        self._searched, self._next_search = 0, 0
+        self._searched, self._next_search, self._longest_trace = 0, 0, 0
         self._use(self._machine)
 
     def _use(self, machine: RewardMachine) -> None:
@@ -69,7 +74,8 @@ class LrmLearner(DqnLearner):
         if not self._traces.sequences:
             env, seed = self.settings.stack.single(), seed_for("data", self.settings.seed)
             self._traces = learning.traces_of(*collect_steps(env, self.values.trace_steps, seed))
-        if self.steps >= self._next_search and len(self._traces.sequences) > self._searched:
+        may_change = self._next_search <= self.steps < (1 - SETTLING_SHARE) * self.settings.steps
+        if may_change and len(self._traces.sequences) > self._searched:
             self._search()
         return super().advance(steps)
 
@@ -77,30 +83,54 @@ class LrmLearner(DqnLearner):
         traces, first = self._traces, not self._delta.size
         effort = self.values.search_effort * (1 if first else RELEARN_EFFORT)
         found = learning.search(traces, self.values.max_states, self.seed + self.steps, effort, self._delta)
-        if first or found.score < (1 - WORTH_A_RESTART) * learning.score_machine(traces, self._machine):
+        if first or found.score < (1 - WORTH_A_CHANGE) * learning.score_machine(traces, self._machine):
             self._delta = found.delta
-            self._use(found.machine)
+            self._change_to(found.machine)
         self._searched, self._next_search = len(traces.sequences), self.steps + RELEARN_EVERY
         self._note_expected()
 
+    def _change_to(self, learned: RewardMachine) -> None:
+        """Each new state inherits the Q function of the old one that the traces most often show in its place."""
+        # Spare states give every machine's network the same shape.
+        states = [f"u{number}" for number in range(self.values.max_states)]
+        old_machine, old_model = self._machine, self.model
+        self._use(RewardMachine(replace(learned.definition, states=states)))
+        if len(old_machine.states) != len(states):
+            return
+        together = np.zeros((len(states), len(states)))
+        for new, old in zip(self._walk(self._machine), self._walk(old_machine)):
+            np.add.at(together, (new, old), 1)
+        self.model.policy.load_state_dict(old_model.policy.state_dict())
+        for network in (self.model.q_net, self.model.q_net_target):
+            network.take_heads(together.argmax(axis=1))
+
+    def _walk(self, machine: RewardMachine) -> Iterator[list[int]]:
+        """For each trace, the machine's state after each of its label sets."""
+        table = MachineTable(machine, self._propositions)
+        masks = list(map(self._propositions.mask, self._traces.numbers))
+        for sequence in self._traces.sequences:
+            states = [table.initial]
+            for label in sequence:
+                states.append(table.moves[states[-1]][masks[label]].target)
+            yield states[1:]
+
     def _note_expected(self) -> None:
         """The sets N(u, l), as u, l, a label set that may follow, and the sign of its reward."""
-        table = MachineTable(self._machine, self._propositions)
-        masks = list(map(self._propositions.mask, self._traces.numbers))
-        self._expected = set()
-        for sequence, rewards in zip(self._traces.sequences, self._traces.rewards):
-            state = table.initial
-            for label, following, sign in zip(sequence, sequence[1:], np.sign(rewards[1:, 0]).tolist()):
-                state = table.moves[state][masks[label]].target
-                self._expected.add((state, masks[label], masks[following], sign))
+        masks, self._expected = list(map(self._propositions.mask, self._traces.numbers)), set()
+        self._longest_trace = max(LEAST_TRACE_ROOM, *map(len, self._traces.sequences))
+        for states, sequence, rewards in zip(self._walk(self._machine), self._traces.sequences, self._traces.rewards):
+            labels = [masks[label] for label in sequence]
+            self._expected.update(zip(states, labels, labels[1:], np.sign(rewards[1:, 0]).tolist()))
 
     def on_step(self, rewards: Array, dones: Array, infos: list[dict[str, Any]]) -> None:
         super().on_step(rewards, dones, infos)
         for row, (info, reward) in enumerate(zip(infos, rewards.tolist())):
             before, labels, trace = info[PREVIOUS_LABELS], info[LABELS], self._open_traces[row]
-            if labels != before or reward or (trace and trace[-1][1]):
+            # A policy that paces to and fro would swamp the score, and the machine would learn to predict that.
+            has_room = len(trace) < self._longest_trace
+            if has_room and (labels != before or reward or (trace and trace[-1][1])):
                 trace += [(labels, reward)] if trace else [(before, 0.0), (labels, reward)]
-            if labels != before:
+            if has_room and labels != before:
                 outcome = info[PREVIOUS_MACHINE_STATE], before, labels, float(np.sign(reward))
                 self._surprised[row] |= outcome not in self._expected
             if "episode" in info:
