@@ -172,15 +172,18 @@ def check_nothing_is_hidden(problem: Problem, data: Episodes, cells: Array) -> N
     moves = distinct_rows(np.column_stack([np.roll(cells, 1), actions, cells]))[1]
     task_rows = np.flatnonzero(data.has_any(problem.task.propositions))
     for label in problem.task.propositions:
-        rows = np.flatnonzero(data.has_any([label]))
+        shows = data.has_any([label])
+        if label in problem.fixed or not shows.any():
+            continue
+        rows = np.flatnonzero(shows)
         episodes, firsts = np.unique(data.episode_of[rows], return_index=True)
         spots = distinct_rows(np.column_stack([data.episode_of[rows], cells[rows]]))[0]
-        if label in problem.fixed or len(spots) > len(episodes):  # a hidden thing is in one place at a time
+        if len(spots) > len(episodes):  # a hidden thing is in one place at a time
             continue
         found = rows[firsts]
         # A move that has shown the label elsewhere in the log failed, and nothing in the task changed before the find.
-        tried = np.flatnonzero(np.isin(moves, moves[found]) & ~data.has_any([label]))
-        following = task_rows.take(task_rows.searchsorted(tried), mode="clip") if len(found) else tried
+        tried = np.flatnonzero(np.isin(moves, moves[found]) & ~shows)
+        following = task_rows.take(task_rows.searchsorted(tried), mode="clip")
         is_search = np.isin(following, found) & (following > tried) & (cells[following] != cells[tried])
         searches = len(np.unique(following[is_search & (data.episode_of[following] == data.episode_of[tried])]))
         if searches >= max(LEAST_SEARCHES, SEARCHED_SHARE * len(found)):

@@ -111,8 +111,7 @@ class Branching:
         field = self.paths.field(site, self._state_numbers[state])
         if (stop := self.paths.landing_states[field, self.paths.origins.argmax()]) != NONE:
             state = self.problem.task.states[stop]  # steps that need no hidden thing are made on the way
-        moves_here = (move for move in self.problem.moves[state] if move.place == site.place)
-        step = next((move for move in moves_here if move.site == site), None)
+        step = next((move for move in self.problem.moves[state] if move.site == site), None)
         findings = list(self._findings(state, node.knowledge, site.place, None))
         total, arrivals = sum(self._masses[after] for _, after in findings), []
         for found, after in findings:
