@@ -71,7 +71,7 @@ def test_snippets(page, cgc):
 
 
 @pytest.mark.parametrize("page", RELEASED_PAGES, ids=lambda page: page.name)
-def test_the_first_releases_snippets_still_run(page, cgc):
+def test_the_released_snippets_still_run(page, cgc):
     if blocks_of(page) in map(blocks_of, PAGES):
         pytest.skip("they are today's snippets too")
     run_blocks(page, cgc)
