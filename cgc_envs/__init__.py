@@ -7,6 +7,7 @@ from cgc_envs.envs.registry import TEAM_WORLDS, TeamSpec, register, register_wor
 from cgc_envs.errors import InputError
 
 if TYPE_CHECKING:
+    from cgc_envs.acting import follow
     from cgc_envs.collecting import collect
     from cgc_envs.data.episodes import Episodes
     from cgc_envs.exploring.logger import explore
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from cgc_envs.teams import aec_env, parallel_env, register_team_world, solo_env
 
 _HOMES = {
+    "follow": "acting",
     "collect": "collecting",
     "explore": "exploring.logger",
     "Episodes": "data.episodes",
@@ -51,9 +53,9 @@ _HOMES = {
 }
 __all__ = [
     "Action", "Episodes", "Grid", "InputError", "MachineBuilder", "Problem", "RewardMachine", "Role", "Sprite",
-    "TeamWorld", "Thing", "World", "aec_env", "collect", "explore", "find_guidance", "learn_machine", "load_guide",
-    "parallel_env", "register_team_world", "register_world", "set_style", "solo_env", "solve", "split_machine",
-    "task_machine",
+    "TeamWorld", "Thing", "World", "aec_env", "collect", "explore", "find_guidance", "follow", "learn_machine",
+    "load_guide", "parallel_env", "register_team_world", "register_world", "set_style", "solo_env", "solve",
+    "split_machine", "task_machine",
 ]  # fmt: skip
 
 

@@ -126,12 +126,13 @@ def _play_batch(env: Any, act: Act | None, seed: int, log: _Log) -> None:
     obs, info = env.reset(seed=seed)
     live = np.arange(wanted)
     no_actions = np.zeros((env.num_envs, *(space.shape or ())), np.uint8)
-    steps, owners = [vector_rows(env, no_actions, obs, np.zeros(env.num_envs), info).take(live)], [live]
+    nothing = np.zeros(env.num_envs)
+    steps, owners = [vector_rows(env, no_actions, obs, nothing, nothing, info).take(live)], [live]
     while len(live):
         _check_length(len(steps) - 1)
         actions = _next_batch(space, random_actions) if act is None else act(obs, info, len(steps) == 1)
         obs, rewards, terminated, truncated, info = env.step(actions)
-        steps.append(vector_rows(env, actions, obs, rewards, info).take(live))
+        steps.append(vector_rows(env, actions, obs, rewards, terminated, info).take(live))
         owners.append(live)
         live = live[~(terminated | truncated)[live]]
         if len(steps) % STEPS_BETWEEN_CHECKS == 0:

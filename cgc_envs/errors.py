@@ -11,6 +11,10 @@ class InputError(ValueError):
     """A mistake in a file or an argument. The message names the cause."""
 
 
+class NoGuidanceError(InputError):
+    """The data breaks an assumption of guidance, or shows no way through the task. The message names the cause."""
+
+
 def at_line(source: str, line: int) -> str:
     """The prefix that places a message in a file; line 0 means the file as a whole."""
     return f"{source}, line {line}: " if line else f"{source}: "

@@ -8,8 +8,8 @@ from cgc_envs.errors import InputError, unknown
 from cgc_envs.files import PathLike
 from cgc_envs.guidance.guide import MachineGuide
 from cgc_envs.guidance.inference.problem import Problem
-from cgc_envs.guidance.positions import default_position
-from cgc_envs.lookup import find_attribute
+from cgc_envs.guidance.positions import default_position, own_entries
+from cgc_envs.lookup import find_attribute, step_limit_of
 from cgc_envs.machines.machine import RewardMachine
 
 
@@ -57,9 +57,8 @@ def find_guidance(
         for label in problem.labels:
             if label not in known:
                 raise InputError(f"the problem does not fit the environment: {unknown('label', label, known)}")
-    columns = None if env is None else default_position(env)
     mapped = None if map_data is None else _episodes(map_data, problem)
-    logs = from_data.Logs(problem, _episodes(data, problem), mapped, columns)
+    logs = from_data.Logs(problem, _episodes(data, problem), mapped, _context_of(env))
     if problem.things:
         sampling = {"generations": generations, "population": population, "seed": seed}
         guide: Any = from_data.guide_from_data(problem, logs, plan, method, prior, known, sampling)
@@ -70,6 +69,15 @@ def find_guidance(
     if env is not None:
         guide.check_fit(env)
     return guide
+
+
+def _context_of(env: Any) -> Any:
+    from cgc_envs.guidance.model.learning import Context  # loads SciPy
+
+    if env is None:
+        return Context()
+    machine_pays = bool(find_attribute(env, "machine_pays"))
+    return Context(default_position(env), own_entries(env), machine_pays, step_limit_of(env))
 
 
 def _episodes(data: Episodes | PathLike, problem: Problem) -> Episodes:

@@ -42,6 +42,12 @@ def find_attribute(env: Any, name: str) -> Any:
     return next((value for value in values if value is not None), None)
 
 
+def step_limit_of(env: Any) -> int | None:
+    """The step at which the environment cuts an episode off, if it says."""
+    limit = find_attribute(env, "_max_episode_steps") or getattr(getattr(env, "spec", None), "max_episode_steps", None)
+    return None if limit is None else int(limit)
+
+
 def propositions_of(env: Any) -> Propositions:
     """What the bits of the environment's `info["labels"]` stand for."""
     propositions = find_attribute(env, "propositions")

@@ -10,7 +10,7 @@ from cgc_envs.data.episodes import Episodes
 from cgc_envs.guidance.positions import as_rows
 from cgc_envs.machines.propositions import Propositions
 from cgc_envs.wrappers.base import kept
-from cgc_envs.wrappers.info import LABELS, POSITION, TASK_REWARD, Info
+from cgc_envs.wrappers.info import LABELS, POSITION, TASK_REWARD, WORLD_ENDED, Info
 from cgc_envs.wrappers.vector.batches import stack
 
 MAX_MATRIX_ENTRIES = 256
@@ -22,18 +22,19 @@ class Rows(NamedTuple):
     labels: Array
     actions: Array
     rewards: Array
+    ends: Array
     positions: Array
     """No columns if `info` has no position."""
     observations: dict[str, Array]
 
     @property
     def bytes_per_row(self) -> float:
-        columns = [self.labels, self.actions, self.rewards, self.positions, *self.observations.values()]
+        columns = [self.labels, self.actions, self.rewards, self.ends, self.positions, *self.observations.values()]
         return sum(column.nbytes for column in columns) / len(self.labels)
 
     def take(self, rows: Array) -> "Rows":
         observations = {key: part.take(rows, axis=0) for key, part in self.observations.items()}
-        return Rows(self.labels[rows], self.actions[rows], self.rewards[rows], self.positions[rows], observations)
+        return Rows._make([*(column[rows] for column in self[:-1]), observations])
 
 
 def joined(parts: list[Rows]) -> Rows:
@@ -54,6 +55,7 @@ def as_episodes(parts: list[Rows], lengths: list[int], propositions: Proposition
         _compact(rows.actions),
         rows.rewards,
         positions=_compact(rows.positions) if rows.positions.size else None,
+        ends=rows.ends,
     )
 
 
@@ -99,10 +101,12 @@ class Recording:
         actions[0] = 0  # none led to the reset
         positions = np.array(self._positions) if self._positions else _no_columns(size)
         labels, rewards = self._propositions.array(self._labels), np.array(self._rewards, np.float32)
-        return Rows(labels, actions, rewards, positions, _logged_parts(observations, size))
+        ends = np.zeros(size, bool)
+        ends[-1] = self.info.get(WORLD_ENDED, self.terminated)
+        return Rows(labels, actions, rewards, ends, positions, _logged_parts(observations, size))
 
 
-def vector_rows(env: gym.vector.VectorEnv[Any, Any, Any], actions: Any, obs: Any, rewards: Array, info: Info) -> Rows:
+def vector_rows(env: Any, actions: Any, obs: Any, rewards: Array, terminated: Array, info: Info) -> Rows:
     """A row for each sub-environment, from one step or reset."""
     size = env.num_envs
     positions = np.array(list(info[POSITION])).reshape(size, -1) if POSITION in info else _no_columns(size)
@@ -110,6 +114,7 @@ def vector_rows(env: gym.vector.VectorEnv[Any, Any, Any], actions: Any, obs: Any
         info[LABELS],
         _logged_actions(actions, env.single_action_space, size),
         np.asarray(info.get(TASK_REWARD, rewards), np.float32),
+        np.array(info.get(WORLD_ENDED, terminated), bool),
         positions,
         _logged_parts(obs, size),
     )

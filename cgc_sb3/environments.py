@@ -16,11 +16,10 @@ from cgc_envs.envs.registry import make as make_world
 from cgc_envs.errors import InputError, check_choice, check_count, unknown
 from cgc_envs.lookup import find_attribute, layers
 from cgc_envs.machines.machine import RewardMachine
+from cgc_envs.scoring import STEP_LIMIT
 from cgc_sb3.user_modules import registrar_of
 
 MakeEnv = Callable[..., gym.Env[Any, Any]]
-STEP_LIMIT = 10_000
-"""For an environment that has no limit of its own, since an untrained greedy policy might never finish."""
 _FUNCTION_NAMESPACE = re.compile(r"^function-[0-9a-f]{12}/")
 
 

@@ -14,7 +14,10 @@ from cgc_envs.data.label_log import OBSERVATION, OURS, read_label_log, write_lab
 from cgc_envs.errors import InputError, at_line
 from cgc_envs.files import PathLike, open_archive, write_archive
 
-VERSION = 1
+VERSION = 2
+"""Version 2 adds `ends`."""
+LONGEST_STEP = 1.5
+"""Two rows that are further apart than this many usual steps have lost the rows between them."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,6 +43,8 @@ class Episodes:
     """What messages call the data."""
     positions: Array | None = None
     """(rows, entries): `info["position"]`, or a log's position column."""
+    ends: Array | None = None
+    """Whether the world itself ended the episode on each row. A time limit does not count, and nor does a machine."""
 
     @classmethod
     def load(cls, path: PathLike, position: Sequence[str] = ()) -> Self:
@@ -70,7 +75,7 @@ class Episodes:
             raise InputError(f"{path}: data is saved as .npz or .csv")
         if suffix == ".csv":
             return self._save_label_log(path)
-        names = ("labels", "starts", "actions", "rewards", "times", "positions")
+        names = ("labels", "starts", "actions", "rewards", "times", "positions", "ends")
         arrays = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
         arrays |= {f"observations{number}": array for number, array in enumerate(self.observations.values())}
         header = {"label_sets": list(map(sorted, self.label_sets)), "keys": list(self.observations)}
@@ -79,7 +84,7 @@ class Episodes:
     def _save_label_log(self, path: PathLike) -> None:
         steps = np.arange(len(self.labels)) - self.starts[self.episode_of] if self.times is None else self.times
         numbers = {"episode": self.episode_of, "step": steps, "position": self.positions}
-        numbers |= {OURS + "action": self.actions, OURS + "reward": self.rewards}
+        numbers |= {OURS + "action": self.actions, OURS + "reward": self.rewards, OURS + "end": self.ends}
         numbers |= {f"{OBSERVATION}_{key}" if key else OBSERVATION: rows for key, rows in self.observations.items()}
         texts = [" ".join(sorted(labels)) for labels in self.label_sets]
         present = {name: values for name, values in numbers.items() if values is not None and values.size}
@@ -103,9 +108,21 @@ class Episodes:
     def episode_of(self) -> Array:
         return np.repeat(np.arange(len(self), dtype=np.int32), np.diff(self.starts))
 
+    @cached_property
+    def step_rows(self) -> Array:
+        """The rows that follow the row before by one step. A reset does not, and nor does a row after a gap."""
+        rows = np.delete(np.arange(len(self.labels)), self.starts[:-1])
+        if self.times is None or not len(rows):
+            return rows
+        waits = self.times[rows] - self.times[rows - 1]
+        return np.asarray(rows[waits <= LONGEST_STEP * np.median(waits)])
+
     def per_row(self, function: Callable[[frozenset[str]], object]) -> Array:
         """`function` of each row's label set, worked out once for each distinct set."""
         return np.array([function(labels) for labels in self.label_sets]).take(self.labels, axis=0)
+
+    def labels_at(self, row: int) -> frozenset[str]:
+        return self.label_sets[int(self.labels[row])]
 
     def has_any(self, names: Iterable[str]) -> Array:
         wanted = frozenset(names)

@@ -50,6 +50,7 @@ def read_label_log(path: PathLike, position: Sequence[str] = ()) -> dict[str, An
         "observations": {name[len(OBSERVATION) + 1 :]: ours[name] for name in ours if name.startswith(OBSERVATION)},
         "actions": _without_last_axis(ours.get(OURS + "action")),
         "rewards": _without_last_axis(ours.get(OURS + "reward")),
+        "ends": _without_last_axis(ours.get(OURS + "end")),
         "times": times,
         "lines": table.lines[order],
         "positions": None if positions is None else positions[order],

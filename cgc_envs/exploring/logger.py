@@ -1,4 +1,4 @@
-"""Running the explorer on an environment, and deciding when it has seen enough."""
+"""Running an explorer on an environment, and deciding when it has seen enough."""
 
 import random
 import warnings
@@ -9,134 +9,85 @@ import gymnasium as gym
 from cgc_envs.data.episodes import Episodes
 from cgc_envs.errors import InputError, check_count
 from cgc_envs.exploring.actions import action_menu
-from cgc_envs.exploring.cells import Cells
-from cgc_envs.exploring.explorer import Explorer
-from cgc_envs.exploring.notebook import REWARD, each_label
-from cgc_envs.guidance.positions import position_reader
-from cgc_envs.lookup import propositions_of
-from cgc_envs.recording import Recording, Rows, as_episodes
-from cgc_envs.wrappers.info import LABELS
+from cgc_envs.exploring.discrete import DiscreteExplorer
+from cgc_envs.exploring.episode import Episode, Surroundings
+from cgc_envs.exploring.roamer import Roamer
+from cgc_envs.recording import Rows, as_episodes
 
 MIN_STEPS = 3000
-DEFAULT_CAP = 50_000
+USUAL_CAP = 50_000
+"""Past this it goes on only while it keeps finding new cells."""
+DEFAULT_CAP = 1_000_000
 MAX_STEPS = 10_000_000
-MIN_EPISODES = 100
-"""Where things are hidden. A place with a chance of 5% is then missed less than once in 100 logs."""
-EPISODES_PER_PLACE = 50
-"""For each place of a step after its first."""
-STEPS_PER_MOVE = 10
-"""For each (cell, action) of the map, since a larger one takes more searching."""
-TRIAL_STEPS = 100
-"""Random steps that show how wide the cells of a continuous position should be."""
-MAX_HOLD = 20
-"""An action is held for up to this many steps, to get out of such a cell."""
 
 
 def explore(env: gym.Env[Any, Any], steps: int | None = None, seed: int | None = None) -> Episodes:
-    """Log an agent that maps the environment, finds where each step of its task happens, and repeats the task.
+    """Log an agent that maps the environment and, where things are hidden, finds them again and again.
 
-    It acts only on the positions, labels, rewards and endings that it has seen. It resets the environment early
-    when nothing more is to be learned in an episode.
+    It acts only on its task, and on the observations, labels, rewards and endings that it has seen. It resets the
+    environment early when nothing more is to be learned in an episode.
 
     :param env: A labelled single environment. Its position is `info["position"]`, or else the one that its
         `problem` names, or else its observation, if that is discrete or a few floats.
-    :param steps: Take exactly this many. By default it stops when it has enough, after 3,000 to 50,000.
+    :param steps: Take exactly this many. By default it stops when it has enough, and warns if it gives up sooner.
     :param seed: Fixes the environment's draws and the explorer's.
     """
     if not isinstance(env, gym.Env):
         raise InputError(f"explore needs a lone agent's single environment, from gym.make, not {env!r}")
     budget = DEFAULT_CAP if steps is None else check_count("steps", steps, high=MAX_STEPS)
-    logger = Logger(env, budget, None if seed is None else check_count("seed", seed, low=0))
-    while logger.steps < budget and (steps is not None or not logger.has_enough()):
-        logger.play_episode()
-    if steps is None and logger.is_mapping:
-        warnings.warn(f"explore stopped at {budget:,} steps with the map unfinished: pass more `steps`", stacklevel=2)
+    logger = Logger(env, None if seed is None else check_count("seed", seed, low=0))
+    while logger.steps < budget and (steps is not None or logger.should_go_on()):
+        logger.play_episode(budget - logger.steps if steps else min(budget - logger.steps, USUAL_CAP))
+    if steps is None and (lacking := logger.lacking()):
+        warnings.warn(f"explore stopped at {logger.steps:,} steps {lacking}: pass more `steps`", stacklevel=2)
     return logger.episodes()
 
 
 class Logger:
-    """Stands between the environment and the explorer, which knows cells and actions only by their numbers."""
+    """Plays episodes with the explorer that suits the position, and keeps their rows."""
 
-    def __init__(self, env: gym.Env[Any, Any], budget: int, seed: int | None) -> None:
+    def __init__(self, env: gym.Env[Any, Any], seed: int | None) -> None:
         self.steps = 0
-        self._env, self._budget, self._rng = env, budget, random.Random(seed)
-        self._propositions, self._read_position = propositions_of(env), position_reader(env)
-        self._actions = action_menu(env.action_space, self._rng)
+        self._rng = random.Random(seed)
+        self._surroundings = Surroundings(env, action_menu(env.action_space, self._rng))
         self._parts: list[Rows] = []
         self._lengths: list[int] = []
-        self._cells = Cells()
-        self._explorer = Explorer(len(self._actions), is_binned=False, rng=self._rng)
-
-    @property
-    def is_mapping(self) -> bool:
-        return self._explorer.episodes_since_mapping < 2
+        self._explorer: DiscreteExplorer | Roamer = DiscreteExplorer(self._surroundings, self._rng)
+        self._seen = 0
+        self._has_succeeded = False
+        self._n_cells = 0
+        self._steps_at_new_cell = 0
 
     def episodes(self) -> Episodes:
-        return as_episodes(self._parts, self._lengths, self._propositions)
+        return as_episodes(self._parts, self._lengths, self._surroundings.propositions)
 
-    def has_enough(self) -> bool:
-        notebook = self._explorer.notebook
-        if self.steps < MIN_STEPS or self.is_mapping:
-            return False
-        if notebook.sightings | notebook.steps == REWARD:  # nothing is hidden
-            return True
-        if not self._cells.are_bins and self.steps < STEPS_PER_MOVE * len(self._explorer.map.target):
-            return False
-        places = max((len(notebook.sites[step]) for step in each_label(notebook.steps)), default=0)
-        return notebook.episodes >= max(MIN_EPISODES, EPISODES_PER_PLACE * (places - 1))
+    def lacking(self) -> str:
+        """What the log still lacks, in words."""
+        surroundings = self._surroundings
+        if not self._has_succeeded and (unseen := surroundings.task_labels & ~self._seen):
+            return f"without having seen {', '.join(sorted(surroundings.propositions.names(unseen)))}"
+        return "with the map unfinished" if self._explorer.is_mapping else ""
 
-    def play_episode(self) -> None:
-        episode = Recording(self._env, self._propositions, None if self._parts else self._rng.getrandbits(31))
-        self._note_position(episode)
-        self._follow_explorer(episode)
-        while self._may_go_on(episode) and episode.steps < (TRIAL_STEPS if self._cells.need_sizing else 1):
-            self._step(episode, self._rng.randrange(len(self._actions)))
+    def should_go_on(self) -> bool:
+        if self.steps >= USUAL_CAP:
+            return bool(self.lacking()) and self._steps_at_new_cell > 0.8 * self.steps
+        return self.steps < MIN_STEPS or bool(self.lacking()) or not self._explorer.has_enough(self.steps)
+
+    def play_episode(self, budget: int) -> None:
+        episode = Episode(self._surroundings, budget, None if self._parts else self._rng.getrandbits(31))
+        if isinstance(self._explorer, DiscreteExplorer):
+            self._explorer.play(episode)
+            if episode.is_continuous:
+                self._explorer = Roamer(len(self._surroundings.actions), self._rng, self._surroundings.hides_things)
+        if isinstance(self._explorer, Roamer) and episode.may_go_on:
+            self._explorer.play(episode)
+        if not episode.steps:
+            episode.step(self._rng.randrange(len(self._surroundings.actions)))
         self._parts.append(episode.rows())
         self._lengths.append(episode.steps + 1)
-        if self._cells.resize(self._lengths):
-            self._explorer = Explorer(len(self._actions), is_binned=True, rng=self._rng)
-
-    def _follow_explorer(self, episode: Recording) -> None:
-        explorer, cells = self._explorer, self._cells
-        if cells.need_sizing:
-            return
-        explorer.begin(cells.current, _labels(episode, reward=0))
-        while self._may_go_on(episode) and (action := explorer.choose()) is not None:
-            labels = self._hold(episode, action) if cells.are_bins else self._step(episode, action)
-            if cells.need_sizing:
-                return
-            explorer.observe(action, cells.current, labels, episode.terminated)
-        explorer.end()
-
-    def _may_go_on(self, episode: Recording) -> bool:
-        return not episode.is_over and self.steps < self._budget
-
-    def _step(self, episode: Recording, action: int) -> int:
-        """Gives the labels that follow."""
-        reward = episode.step(self._actions[action])
-        self.steps += 1
-        self._note_position(episode)
-        return _labels(episode, reward)
-
-    def _hold(self, episode: Recording, action: int) -> int:
-        """Repeat the action until something changes, or the agent is stuck."""
-        cell, before = self._cells.current, _labels(episode, reward=0)
-        for _ in range(MAX_HOLD):
-            labels = self._step(episode, action)
-            if labels != before or self._cells.current != cell or self._cells.is_stuck or not self._may_go_on(episode):
-                break
-        return labels
-
-    def _note_position(self, episode: Recording) -> None:
-        position = self._read_position(episode.obs, episode.info)
-        if position is None:
-            raise InputError(
-                f"explore cannot find a position in observations like {self._env.observation_space}: "
-                "pass Labels(..., position=function), where function(obs, info) gives it"
-            )
-        self._cells.move_to(position)
-
-
-def _labels(episode: Recording, reward: float) -> int:
-    """The latest labels, as the explorer reads them."""
-    return int(episode.info[LABELS]) << 1 | (REWARD if reward > 0 else 0)
+        self.steps += episode.steps
+        self._seen |= episode.seen
+        self._has_succeeded |= episode.has_succeeded
+        if self._explorer.n_cells != self._n_cells:
+            self._n_cells = self._explorer.n_cells
+            self._steps_at_new_cell = self.steps

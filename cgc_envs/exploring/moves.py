@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 UNKNOWN = -1
 FATAL = -2
-"""In place of a cell, for a move that ended the episode without a reward."""
+"""In place of a cell, for a move that ended the episode."""
 SLIP_SHARES = (0.01, 0.09, 0.25)
 """For each of these that the share of unexpected outcomes passes, a move must be seen once more."""
 DISTANCE_OFFSET = 4
@@ -30,6 +30,8 @@ class Map:
         self._outcomes: defaultdict[Move, dict[int, int]] = defaultdict(dict)
         self._odd_outcomes: dict[Move, list[int]] = {}  # since the move last did what was expected
         self._exceptions: set[Move] = set()
+        self._labels: dict[tuple[Move, int], int] = {}
+        self._has_varying_labels: set[Move] = set()
         self._repeats = self._surprises = 0
 
     def __len__(self) -> int:
@@ -53,10 +55,24 @@ class Map:
         *_, second, first = sorted([0, 0, *self._outcomes[move].values()])
         return first - second
 
-    def learn(self, move: Move, outcome: int, made_a_step: bool) -> None:
+    def tries(self, move: Move) -> int:
+        return sum(self._outcomes[move].values())
+
+    def is_odd(self, move: Move) -> bool:
+        """Whether slips cannot well explain what the move has done."""
+        counts = self._outcomes[move]
+        if move in self._has_varying_labels or len(counts) < 2:
+            return move in self._has_varying_labels
+        usual = {self.target[other] for other in self.moves_from[move.cell]}
+        is_frequent = sorted(counts.values())[-2] >= max(3, self.tries(move) / 4)
+        return is_frequent or (UNKNOWN not in usual and not usual.issuperset(counts))
+
+    def learn(self, move: Move, outcome: int, labels: int, may_have_opened: bool) -> None:
         """An odd outcome may be a slip. It is an exception if it comes three times running, or opens the way."""
         expected, counts = self.target[move], self._outcomes[move]
         counts[outcome] = counts.get(outcome, 0) + 1
+        if self._labels.setdefault((move, outcome), labels) != labels:
+            self._has_varying_labels.add(move)
         self._repeats += expected != UNKNOWN
         if outcome == expected:
             self._odd_outcomes.pop(move, None)
@@ -64,7 +80,7 @@ class Map:
         self._surprises += expected != UNKNOWN
         odd = self._odd_outcomes.setdefault(move, [])
         odd.append(outcome)
-        if odd[-3:] == [outcome] * 3 or (made_a_step and expected == move.cell):
+        if odd[-3:] == [outcome] * 3 or (may_have_opened and expected == move.cell):
             self._exceptions.add(move)
             self.target[move] = outcome
         elif move not in self._exceptions:
@@ -80,11 +96,12 @@ class Map:
         counts = self._outcomes[move]
         return max(counts, key=counts.__getitem__)
 
-    def route(self, start: int, worth: Callable[[Move], float | None], most: float = 1.0) -> list[Move]:
+    def route(self, start: int, worth: Callable[[Move], float | None], most: float, is_closed: Callable[[int], bool]) -> list[Move]:
         """The way to the move with the best worth for its distance: that move first, and the next to take last.
 
         :param worth: None or 0 for a move that is not wanted. If none in reach is wanted, the route is empty.
         :param most: No move is worth more, so the search can stop early.
+        :param is_closed: Whether the way may not lead through a cell.
         """
         best, best_score = None, 0.0
         came_by: dict[int, Move | None] = {start: None}
@@ -97,7 +114,7 @@ class Map:
                         best, best_score = move, value / distance
                     if (target := self.target[move]) >= 0 and target not in came_by:
                         came_by[target] = move
-                        frontier.append(target)
+                        frontier += () if is_closed(target) else (target,)
             distance += 1
         route = []
         while best is not None:

@@ -9,6 +9,7 @@ from cgc_envs.guidance.follower import UNDER_WAY, Aim, Caption, Follower, Situat
 from cgc_envs.guidance.planning import evidence
 from cgc_envs.guidance.planning.goals import Way
 from cgc_envs.guidance.planning.rollouts import NONE
+from cgc_envs.guidance.protocols import Planner
 from cgc_envs.machines.propositions import Propositions
 from cgc_envs.machines.table import MachineTable
 
@@ -59,11 +60,12 @@ class ClosedLoop(Follower):
     def __init__(self, guide: "PlanGuide", propositions: Propositions) -> None:
         super().__init__(guide, propositions)
         self.features, self._shown = guide.features.names, guide.features.shown
-        self._problem, self._paths, self._planner = guide.problem, guide.paths, guide.planner
+        self._problem, self._paths, self._choices = guide.problem, guide.paths, guide.choices
+        self._planner: Planner = guide.planner
         self._task = MachineTable(guide.problem.task, propositions)
         self._cells_of = [frozenset(goal.cells) for goal in guide.paths.goals]
         self._in_view: dict[int, int] = {}
-        for place, look in enumerate(self._planner.choices.looks):
+        for place, look in enumerate(self._choices.looks):
             self._in_view |= {cell: self._in_view.get(cell, 0) | 1 << place for cell in self._cells_of[look]}
         self._n_cells = len(guide.positions.cells)
         self._moves, self._readings, self._tests = Memo(self._move), Memo(self._read), Memo(self._steps_tested)
@@ -125,7 +127,7 @@ class ClosedLoop(Follower):
         field = int(self._paths.field_of[state.task, goal])
         if goal == state.goal:
             return state._replace(field=field)
-        has_entered = state.place == int(self._planner.choices.place_of[goal])
+        has_entered = state.place == int(self._choices.place_of[goal])
         return state._replace(goal=goal, field=field, waited=0, has_entered=has_entered)
 
     def settle(self, state: Pursuit, current: int = NONE) -> Pursuit:
@@ -135,7 +137,7 @@ class ClosedLoop(Follower):
             return self.assign(state, self._paths.numbers[self._problem.outset])
         goal = self._planner.choose(self.situation(state), state.cell, current)
         # With nowhere left to look, something was missed: search afresh, this place last.
-        for last in (self._planner.choices.place_of[state.goal], None):
+        for last in (self._choices.place_of[state.goal], None):
             if goal == NONE:
                 state = state._replace(evidence=self._forgotten(state.evidence, last), looked=0)
                 goal = self._planner.choose(self.situation(state), state.cell)
@@ -143,7 +145,7 @@ class ClosedLoop(Follower):
 
     def _forgotten(self, known: bytes, last: int | None) -> bytes:
         table = self._table(known).copy()
-        is_lost = self._planner.marginals(known)[:, -1] > 0.5
+        is_lost = self.guide.belief.marginals(known)[:, -1] > 0.5
         table[is_lost] = 0
         if last not in (None, NONE):
             table[is_lost, last] = evidence.FLOOR
@@ -173,16 +175,16 @@ class ClosedLoop(Follower):
             here = int(self._paths.origins.argmax()) if state.cell == NONE else state.cell
         if not state.evidence and not reading.starts:
             return state._replace(cell=here)
-        goal_place = int(self._planner.choices.place_of[state.goal])
+        goal_place = int(self._choices.place_of[state.goal])
         look = self._looks[cell, reading.place, reading.sighted, is_repeat]
-        known, placed = self._updates[state.evidence or self._planner.ignorance, state.placed, look], state.placed
+        known, placed = self._updates[state.evidence or self.guide.belief.ignorance, state.placed, look], state.placed
         place = goal_place if reading.place is None else reading.place
         for thing in reading.stepped if place != NONE else ():
             table = self._table(known).copy()
             table[thing], table[thing, place] = evidence.TRIED, 0
             known, placed = table.tobytes(), placed | 1 << thing
         looked = state.looked | self._in_view.get(here, 0)
-        if reading.place is not None and not self._cells_of[self._planner.choices.looks[reading.place]]:
+        if reading.place is not None and not self._cells_of[self._choices.looks[reading.place]]:
             looked |= 1 << reading.place  # a place that the data never showed
         inside = reading.place if state.evidence else None
         has_entered = state.has_entered or inside == goal_place
@@ -207,21 +209,21 @@ class ClosedLoop(Follower):
         here, goal = self._cell_on_map(labels, cell), self._paths.goals[state.goal]
         tried = self._tests[state.task].get(here, [])
         is_there = here in self._cells_of[state.goal] or (here is None and goal.way is Way.GUESS)
-        if is_there and state.goal not in tried and self._planner.choices.targets[state.task, state.goal] != state.task:
+        if is_there and state.goal not in tried and self._choices.targets[state.task, state.goal] != state.task:
             state = state._replace(waited=state.waited + 1)
             if state.waited >= goal.patience:
                 state, tried = state._replace(waited=0), [*tried, state.goal]
         for number in tried:
-            thing, table = self._planner.choices.thing_of[number], self._table(state.evidence).copy()
+            thing, table = self._choices.thing_of[number], self._table(state.evidence).copy()
             if thing != NONE and not state.placed >> thing & 1:
-                table[thing, self._planner.choices.place_of[number]] = evidence.TRIED
+                table[thing, self._choices.place_of[number]] = evidence.TRIED
                 state = state._replace(evidence=table.tobytes())
         return state
 
     def _steps_tested(self, task: int) -> dict[int | None, list[int]]:
         """By cell, the goals whose steps happen on arriving there in this state, if their things are there."""
         tests: dict[int | None, list[int]] = {}
-        choices = self._planner.choices
+        choices = self._choices
         for number, goal in enumerate(self._paths.goals):
             is_sure = goal.way is Way.ARRIVE and goal.patience == 1
             if is_sure and choices.targets[task, number] != task and int(choices.needs[number]).bit_count() == 1:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from cgc_envs.guidance.guide import Guide
 
 UNDER_WAY, FAILED, FINISHED = range(3)
+UNKNOWN_ACTION = -(2**30)
 Belief = tuple[tuple[str, tuple[tuple[str, float], ...]], ...]
 """For each thing, its name and the chance of each place."""
 
@@ -25,7 +26,7 @@ class Aim(NamedTuple):
     """What a state is after. For a batch of states, each entry is an array."""
 
     field: Any
-    """The row of the guide's `distances` that leads there."""
+    """The number of the guide's field that leads there."""
     goal: Any
     """A number that stays the same while the task moves on along the way."""
     arrival: Any
@@ -34,6 +35,18 @@ class Aim(NamedTuple):
     """Whether the goal is a place to look at, and not a step of the task."""
     outcome: Any
     """`UNDER_WAY`, `FAILED` or `FINISHED`."""
+
+
+class Step(NamedTuple):
+    """What happened in a step, for shaping. For a batch of steps, each entry is an array."""
+
+    cell: Any
+    action: Any
+    """The environment's own number for it, or `UNKNOWN_ACTION`."""
+    next_cell: Any
+    terminated: Any
+    reward: Any
+    """The task's own."""
 
 
 class Situation(NamedTuple):

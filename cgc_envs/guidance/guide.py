@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from cgc_envs.guidance.positions import NO_POSITIONS, Positions
 from cgc_envs.machines.analysis import counter_bound, edges_left, state_values
 from cgc_envs.machines.machine import RewardMachine, State
 from cgc_envs.machines.propositions import Propositions
+
+if TYPE_CHECKING:  # it loads SciPy
+    from cgc_envs.guidance.regret import Regret
 
 EDGE_DISCOUNT = 0.9
 
@@ -39,21 +42,14 @@ class Guide(ABC):
         return False
 
     @property
-    def distances(self) -> Array:
-        """(fields, cells): steps to a subgoal; NaN where the data does not say."""
-        raise InputError(
-            "this shaping needs subgoals, so it needs a guide from data; use progress or potential shaping"
-        )
+    def regret(self) -> "Regret":
+        """What each step loses on the way to a subgoal."""
+        raise InputError("this needs subgoals, so it needs a guide from data: pass find_guidance a log")
 
     @property
     def footprint(self) -> Footprint:
         """What the guide's data showed of its map."""
         return Footprint({}, np.zeros((0, 2), np.int64))
-
-    @property
-    def steps_per_cell(self) -> float:
-        """More than 1 where a position is continuous, and its cells are wider than a step."""
-        return 1.0
 
     @property
     def is_too_sparse(self) -> bool:

@@ -13,10 +13,12 @@ from cgc_envs.guidance.follower import FINISHED, UNDER_WAY, Aim
 from cgc_envs.guidance.footprint import Footprint
 from cgc_envs.guidance.guide import Guide
 from cgc_envs.guidance.inference.problem import ORIGIN, Problem
+from cgc_envs.guidance.model.model import Model
 from cgc_envs.guidance.planning.goals import Way
-from cgc_envs.guidance.planning.paths import NO_FIELD, ShortestPaths
+from cgc_envs.guidance.planning.paths import NO_FIELD, Paths
 from cgc_envs.guidance.planning.plan import DONE, Plan, Stage
 from cgc_envs.guidance.positions import Positions
+from cgc_envs.guidance.regret import Regret
 from cgc_envs.lookup import find_attribute, propositions_of
 from cgc_envs.machines.analysis import check_task, counter_bound
 from cgc_envs.machines.machine import RewardMachine, State
@@ -31,15 +33,16 @@ class Survey:
     """What the data showed of the map."""
 
     positions: Positions
-    paths: ShortestPaths
+    paths: Paths
     footprint: Footprint
     episodes: int
     steps: int
+    model: Model | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MapGuide(Guide):
-    """Leads along the shortest way through the task that the data showed. Its machine is the task itself."""
+    """Leads along the way that earns the most, by a model learned from the data. Its machine is the task itself."""
 
     problem: Problem
     survey: Survey
@@ -47,7 +50,7 @@ class MapGuide(Guide):
     """What was found, thin or approximated."""
 
     @property
-    def paths(self) -> ShortestPaths:
+    def paths(self) -> Paths:
         return self.survey.paths
 
     @property
@@ -81,30 +84,31 @@ class MapGuide(Guide):
         return Plan(self.problem.task, {state: Stage(ORIGIN, state, None, [(1.0, DONE)]) for state in states})
 
     @property
-    def distances(self) -> Array:
-        distances = self.paths.distances
-        return distances if len(self.positions.cells) else np.full((len(distances), 1), np.nan)
+    def model(self) -> Model | None:
+        """What the data showed of each action on each cell. A file of format 1 or 2 has none."""
+        return self.survey.model
+
+    @cached_property
+    def regret(self) -> Regret:
+        lowest_action = 0 if self.model is None else self.model.lowest_action
+        return Regret(self.paths, self.positions, lowest_action)
 
     @cached_property
     def trips(self) -> Array:
         """(fields, cells): the steps to each subgoal, with no gaps. Without positions, the mean over landmarks."""
         trips = self.paths.trips if len(self.positions.cells) else self.paths.trips[:, :-1].mean(axis=1, keepdims=True)
-        return np.asarray(np.maximum(trips, 1) * self.steps_per_cell)
-
-    @property
-    def steps_per_cell(self) -> float:
-        return self.paths.pace if self.positions.is_binned else 1.0
+        return np.asarray(np.maximum(trips, 1) * (self.paths.pace if self.positions.is_binned else 1))
 
     @property
     def is_too_sparse(self) -> bool:
-        distances = self.paths.distances[:, :-1]
-        trips = distances[np.isfinite(distances) & (distances > 0)]
+        steps = self.paths.fields.steps[:, :-1]
+        trips = steps[np.isfinite(steps) & (steps > 0)]
         return bool(self.paths.landmarks and len(trips) and np.median(trips) > LONGEST_BLIND_TRIP)
 
     def expected_travel(self) -> dict[str, float]:
         """The steps that following the plan is expected to take, slips counted."""
-        field = self.paths.field(ORIGIN, self._state_numbers[self._clipped(self.problem.task.initial)])
-        return {"branching": self.paths.pace * float(self.paths.trips[field, :-1] @ self.paths.origins)}
+        assert self.paths.travel is not None
+        return {"branching": self.paths.travel}
 
     def check_fit(self, env: Any) -> None:
         self.positions.check_env(env)
@@ -150,7 +154,7 @@ class MapGuide(Guide):
 
     def potentials(self, states: Sequence[State], gamma: float) -> Array:
         stages = self.plan.stages
-        landings = self.paths.landings if len(self.positions.cells) else np.zeros(self.trips.shape, int)
+        landings = self.paths.fields.landings if len(self.positions.cells) else np.zeros(self.trips.shape, int)
         values = self.plan.values(list(map(self._field_of, stages.values())), gamma**self.trips, landings)
         by_state = dict(zip(stages, values))
         endings = [np.full(values.shape[1], self.outcome_of(state, self.machine) == FINISHED) for state in states]

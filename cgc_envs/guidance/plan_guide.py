@@ -15,15 +15,21 @@ from cgc_envs.guidance.inference.problem import Site
 from cgc_envs.guidance.inference.sensors import Sensors
 from cgc_envs.guidance.map_guide import MapGuide
 from cgc_envs.guidance.planning import evidence
+from cgc_envs.guidance.planning.belief import MixtureBelief
 from cgc_envs.guidance.planning.findse import Route
 from cgc_envs.guidance.planning.paths import NO_FIELD
 from cgc_envs.guidance.planning.plan import DONE, Features, Plan
+from cgc_envs.guidance.protocols import Belief
 from cgc_envs.machines.machine import RewardMachine, State
 from cgc_envs.machines.propositions import Propositions
 
 if TYPE_CHECKING:  # these load numba
     from cgc_envs.guidance.planning.dispatch import Dispatcher
-    from cgc_envs.guidance.planning.planner import Planner
+    from cgc_envs.guidance.planning.planner import RolloutPlanner
+    from cgc_envs.guidance.planning.rollouts import Choices
+
+SAME_WAY = 0.75
+"""Two fields lead the same way if their difference varies by less than this many steps."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,10 +61,19 @@ class PlanGuide(MapGuide):
         return self.routes[0].probability
 
     @cached_property
-    def planner(self) -> "Planner":
-        from cgc_envs.guidance.planning.planner import Planner
+    def belief(self) -> Belief:
+        return MixtureBelief(self.posterior)
 
-        return Planner(self.inference, self.paths)
+    @cached_property
+    def planner(self) -> "RolloutPlanner":
+        from cgc_envs.guidance.planning.planner import RolloutPlanner
+
+        return RolloutPlanner(self.inference, self.belief, self.paths)
+
+    @property
+    def choices(self) -> "Choices":
+        """The goals that the task offers in each of its states, as arrays."""
+        return self.planner.choices
 
     @cached_property
     def dispatcher(self) -> "Dispatcher":
@@ -104,8 +119,8 @@ class PlanGuide(MapGuide):
             if goal.site.label and goal.site.place and place in self.footprint.cells:
                 outside = np.setdiff1d(cells, self.footprint.cells[place])
                 for field, look in set(zip(*paths.field_of[:, [step, paths.numbers[place]]].T.tolist())):
-                    gaps = (paths.distances[field] - paths.distances[look])[outside]
-                    if field != look and len(np.unique(gaps[~np.isnan(gaps)])) == 1:
+                    gaps = (paths.fields.distances[field] - paths.fields.distances[look])[outside]
+                    if field != look and not np.isnan(gaps).all() and np.nanmax(gaps) - np.nanmin(gaps) < SAME_WAY:
                         yield field, look
 
     @property
@@ -132,7 +147,7 @@ class PlanGuide(MapGuide):
         return self.caption_at(self.paths.numbers[stage.subgoal], self.situation_of(state))
 
     def caption_at(self, goal: int, situation: Situation) -> Caption:
-        rows = self.planner.marginals(situation.evidence or self.planner.ignorance).round(2).tolist()
+        rows = self.belief.marginals(situation.evidence or self.belief.ignorance).round(2).tolist()
         belief = tuple(
             (thing.name, tuple(zip(self.problem.places, row))) for thing, row in zip(self.problem.things, rows)
         )

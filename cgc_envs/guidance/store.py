@@ -9,19 +9,21 @@ from cgc_envs.arrays import Array
 from cgc_envs.files import PathLike, open_archive, write_archive
 from cgc_envs.guidance.footprint import Footprint
 from cgc_envs.guidance.inference.infer import Inference
-from cgc_envs.guidance.inference.problem import ORIGIN, Problem, Site, TaskMove
+from cgc_envs.guidance.inference.problem import Problem, Site, TaskMove
 from cgc_envs.guidance.map_guide import MapGuide, Survey
+from cgc_envs.guidance.model.model import Model
 from cgc_envs.guidance.plan_guide import PlanGuide
 from cgc_envs.guidance.planning.findse import Route
 from cgc_envs.guidance.planning.goals import Goal, Way
-from cgc_envs.guidance.planning.paths import ShortestPaths
+from cgc_envs.guidance.planning.paths import Fields, Paths, Scale
 from cgc_envs.guidance.planning.plan import Plan, Stage
 from cgc_envs.guidance.positions import Positions
+from cgc_envs.guidance.upgrades import upgrade
 from cgc_envs.machines.definition import RewardFunction
 from cgc_envs.machines.machine import RewardMachine
 
-VERSION = 2
-PATH_ARRAYS = ("field_of", "distances", "landings", "landing_states", "origins")
+VERSION = 3
+PLAIN_PARTS = ("landmarks", "longest_move", "travel", "pace")
 
 
 def save_guide(guide: MapGuide, path: PathLike) -> None:
@@ -37,12 +39,15 @@ def take_apart(guide: MapGuide) -> tuple[dict[str, Any], dict[str, Array]]:
         "version": VERSION,
         "notes": guide.notes,
         "data": [guide.data_episodes, guide.data_steps],
-        "positions": [positions.key, positions.columns, positions.cell_size, positions.is_whole, positions.in_info],
-        "atlas": {"goals": paths.goals, "states": paths.states, "landmarks": paths.landmarks, "pace": paths.pace},
+        "positions": positions.arguments,
+        "atlas": {name: getattr(paths, name) for name in ("goals", "states", "scale", *PLAIN_PARTS)},
         "footprint": list(guide.footprint.cells.items()),
     }
-    arrays = {name: getattr(paths, name) for name in PATH_ARRAYS}
+    arrays = paths.fields._asdict() | {"field_of": paths.field_of, "origins": paths.origins}
     arrays |= {"cells": positions.cells, "moves": guide.footprint.moves}
+    if guide.model is not None:
+        header["label_sets"] = list(map(sorted, guide.model.label_sets))
+        arrays |= {f"model/{name}": array for name, array in guide.model.to_arrays().items()}
     if isinstance(guide, PlanGuide):
         header["inference"], inferred = guide.inference.to_arrays()
         arrays |= {f"inference/{name}": array for name, array in inferred.items()}
@@ -70,57 +75,40 @@ def load_guide(path: PathLike, rewards: dict[str, RewardFunction] | None = None)
 
 def put_together(task: RewardMachine, header: dict[str, Any], arrays: dict[str, Array]) -> MapGuide:
     """The reverse of `take_apart`, for any version."""
-    problem, is_first = Problem.from_dict({**header["problem"], "task": task}), header["version"] == 1
-    survey = _read_first_survey(problem, header, arrays) if is_first else _read_survey(header, arrays)
+    problem = Problem.from_dict({**header["problem"], "task": task})
+    header, arrays = upgrade(problem, header, arrays)
+    survey = _read_survey(header, arrays)
     if not problem.things:
         return MapGuide(problem, survey, header["notes"])
-    if is_first:
-        inference = Inference.from_version_1(problem, arrays)
-    else:
-        inferred = {name.removeprefix("inference/"): array for name, array in arrays.items() if "/" in name}
-        inference = Inference.from_arrays(problem, header["inference"], inferred)
+    inference = Inference.from_arrays(problem, header["inference"], _under("inference", arrays))
     routes = [Route(tuple(map(_read_move, moves)), *rest) for moves, *rest in header["routes"]]
     plan = None
     if "machine" in header:
         stages: dict[Any, Stage] = {name: _read_stage(*stage) for name, stage in header["stages"].items()}
         plan = Plan(RewardMachine.from_text(header["machine"], source="the plan"), stages)
     kind = "linear" if header["plan"] == "linear" else "branching"
-    alone = is_first or header["names_steps_alone"]
-    return PlanGuide(problem, survey, header["notes"], inference, routes, kind, plan, alone)
+    return PlanGuide(problem, survey, header["notes"], inference, routes, kind, plan, header["names_steps_alone"])
 
 
 def _read_survey(header: dict[str, Any], arrays: dict[str, Array]) -> Survey:
     stored = header["atlas"]
-    paths = ShortestPaths(
-        goals=[Goal(Site(*site), Way(way), tuple(cells), wait) for site, way, cells, wait in stored["goals"]],
+    paths = Paths(
+        goals=[Goal(Site(*site), Way(way), tuple(cells), *rest) for site, way, cells, *rest in stored["goals"]],
         states=[state if isinstance(state, str) else (state[0], tuple(state[1])) for state in stored["states"]],
-        landmarks=stored["landmarks"],
-        pace=stored["pace"],
-        **{name: arrays[name] for name in PATH_ARRAYS},
+        field_of=arrays["field_of"],
+        fields=Fields._make(arrays[name] for name in Fields._fields),
+        scale=Scale(*stored["scale"]),
+        origins=arrays["origins"],
+        **{name: stored[name] for name in PLAIN_PARTS},
     )
     footprint = Footprint({Site(*site): cells for site, cells in header["footprint"]}, arrays["moves"])
-    return Survey(Positions(arrays["cells"], *header["positions"]), paths, footprint, *header["data"])
+    model = Model.from_arrays(header["label_sets"], _under("model", arrays)) if "label_sets" in header else None
+    episodes, steps = header["data"]
+    return Survey(Positions(arrays["cells"], **header["positions"]), paths, footprint, episodes, steps, model)
 
 
-def _read_first_survey(problem: Problem, header: dict[str, Any], arrays: dict[str, Array]) -> Survey:
-    """Format 1 had one field for each site, whatever the task's state, and the travel from site to site."""
-    positions = Positions(arrays["cells"], *header["positions"])
-    distances, landings, travel = arrays["distances"], arrays["landings"], arrays["travel"]
-    if not len(positions.cells):
-        distances, landings = travel.mean(axis=0)[:, None].repeat(2, axis=1), landings.repeat(2, axis=1)
-    goals, seen = [], {}
-    for site, field in zip((Site(*site) for site in header["sites"]), distances[:, :-1]):
-        cells = np.flatnonzero(field == 0).tolist()
-        way = Way.ARRIVE if site.label else Way.LOOK
-        goals.append(Goal(site, Way.FINISH if site == ORIGIN else way, tuple(cells)))
-        if cells and len(positions.cells) and not positions.is_binned:
-            seen[site] = cells
-    misfits = np.abs(np.nan_to_num(distances[:, :-1], nan=travel.max()) - travel[0, :, None]).sum(axis=0)
-    field_of = np.tile(np.arange(len(goals), dtype=np.int32), (len(problem.task.states), 1))
-    origins = np.eye(1, len(misfits), int(misfits.argmin()))[0]
-    stays = np.full_like(landings, -1)
-    paths = ShortestPaths(goals, list(problem.task.states), field_of, distances, landings, stays, origins, [], 1.0)
-    return Survey(positions, paths, Footprint(seen, np.zeros((0, 2), np.int64)), *header["data"])
+def _under(prefix: str, arrays: dict[str, Array]) -> dict[str, Array]:
+    return {name.removeprefix(f"{prefix}/"): array for name, array in arrays.items() if name.startswith(f"{prefix}/")}
 
 
 def _write_move(move: TaskMove) -> list[Any]:

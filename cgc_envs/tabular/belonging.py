@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def check_map(tables: "Tables", footprint: Footprint, positions: Positions) -> None:
     """Probabilities and slip play no part, so data from the same map with others of those passes."""
-    places, place_of = distinct_rows(tables.observations[:, positions.columns])
+    places, place_of = distinct_rows(tables.observations[:, positions.all_columns])
     numbers = {tuple(place): number for number, place in enumerate(places.tolist())}
     cells = list(map(tuple, positions.cells.tolist()))
     for cell in cells:

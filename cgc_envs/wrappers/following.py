@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gymnasium import wrappers
+from gymnasium import spaces, wrappers
 
 from cgc_envs.errors import InputError
 from cgc_envs.guidance.follower import Follower, MachineFollower
@@ -47,6 +47,11 @@ def shown_follower(env: Any, guide: Guide) -> Follower | None:
         if own_attribute(layer, "propositions") is not None:
             relabeller = layer
     return None
+
+
+def has_discrete_actions(env: Any) -> bool:
+    """For a single or vector environment."""
+    return isinstance(getattr(env, "single_action_space", env.action_space), spaces.Discrete)
 
 
 def shaping_for(env: Any, guide: Guide, gamma: float | None, mode: str | None, bonus: float) -> Shaping:

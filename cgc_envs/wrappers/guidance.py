@@ -4,13 +4,14 @@ from typing import Any
 
 import gymnasium as gym
 
+from cgc_envs.guidance.follower import UNKNOWN_ACTION
 from cgc_envs.guidance.guide import Guide
 from cgc_envs.guidance.shaping import NAVIGATION_BONUS
 from cgc_envs.lookup import propositions_of
 from cgc_envs.wrappers.base import Step, Wrapper
 from cgc_envs.wrappers.encoding import Encoding
-from cgc_envs.wrappers.following import shaping_for, shown_follower
-from cgc_envs.wrappers.info import CELL, LABELS, PREVIOUS_CELL, TASK_REWARD, Info
+from cgc_envs.wrappers.following import has_discrete_actions, shaping_for, shown_follower
+from cgc_envs.wrappers.info import CELL, JUDGED_ACTION, LABELS, PREVIOUS_CELL, TASK_REWARD, Info
 
 
 class SubgoalObservation(Wrapper):
@@ -62,10 +63,10 @@ class GuidedShaping(Wrapper):
 
     :param env: A labelled environment, which usually shows the guide's subgoal or its machine.
     :param guide: From `find_guidance`.
-    :param gamma: The learner's discount. `progress` needs none.
+    :param gamma: The learner's discount. Without one, `progress` makes failing bad enough for 0.99.
     :param mode: With a `gamma` the default is `potential`, and without one it is `progress`.
 
-        - `progress`: a step that gains all it could towards the subgoal is free, and any other costs. With a guide
+        - `progress`: pays minus the step's regret in place of the task's reward, and 1 for finishing. With a guide
           that is only a machine, each edge nearer to acceptance pays, and failing costs.
         - `potential`: adds γΦ′ − Φ, which leaves the optimal policy unchanged.
         - `paper`: the paper's Algorithm 2, which adds γ × `bonus` on reaching each place.
@@ -85,6 +86,7 @@ class GuidedShaping(Wrapper):
         self._locate = guide.positions.locate
         self._state: Any = None
         self._cell = 0
+        self._is_discrete = has_discrete_actions(env)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         obs, info = self.env.reset(seed=seed, options=options)
@@ -96,7 +98,11 @@ class GuidedShaping(Wrapper):
     def step(self, action: Any) -> Step:
         obs, reward, terminated, truncated, info = self.env.step(action)
         reward, previous_cell, cell = float(reward), self._cell, self._locate(obs, info)
-        self._state, added = self.shaping.steps[self._state, info[LABELS], previous_cell, cell, terminated, reward > 0]
+        judged = UNKNOWN_ACTION
+        if self.shaping.reads_actions:
+            info[JUDGED_ACTION] = judged = int(action) if self._is_discrete else UNKNOWN_ACTION
+        step = self._state, info[LABELS], previous_cell, judged, cell, terminated, reward
+        self._state, added = self.shaping.steps[step]
         self._cell = cell
         if self._boards:
             self._post()

@@ -19,6 +19,7 @@
 | `task_reward`            | `GuidedShaping`          | no    | the reward before shaping, as a float                 |
 | `cell`                   | `GuidedShaping`          | yes   | the guide's number for the agent's position           |
 | `previous_cell`          | `GuidedShaping`          | no    | the same, before the step                             |
+| `judged_action`          | `GuidedShaping`          | no    | the action, if `progress` pays by its regret          |
 """
 
 from typing import Any
@@ -44,6 +45,7 @@ IS_IDLE = "is_idle"
 TASK_REWARD = "task_reward"
 CELL = "cell"
 PREVIOUS_CELL = "previous_cell"
+JUDGED_ACTION = "judged_action"
 
 
 class WideMask(int):

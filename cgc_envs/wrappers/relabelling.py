@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from cgc_envs.arrays import Array, Numbering, with_room
 from cgc_envs.errors import InputError
-from cgc_envs.guidance.follower import MachineFollower
+from cgc_envs.guidance.follower import UNKNOWN_ACTION, MachineFollower, Step
 from cgc_envs.guidance.shaping import Shaping
 from cgc_envs.lookup import check_machine, find_attribute, layers, own_attribute
 from cgc_envs.machines.machine import RewardMachine
@@ -46,6 +46,7 @@ class WorldStep(NamedTuple):
     world_ended: Any = False
     world_success: Any = False
     function_rewards: Any = ()
+    action: Any = UNKNOWN_ACTION
 
 
 class Replayed(NamedTuple):
@@ -133,6 +134,7 @@ class Relabeller:
             "machine_labels": self.propositions is None,
             "previous_cell": self.shaping is not None,
             "cell": self.shaping is not None,
+            "action": self.shaping is not None and self.shaping.reads_actions,
             "world_reward": not self.pays,
             "world_ended": True,
             "function_rewards": self.pays and bool(self.machine.reward_functions),
@@ -164,6 +166,7 @@ class Relabeller:
             world_reward=0.0 if self.pays else float(info.get(keys.TASK_REWARD, reward)),
             world_ended=bool(info[keys.WORLD_ENDED] if self.pays else terminated),
             function_rewards=tuple(info.get(keys.MACHINE_REWARDS, ())),
+            action=info.get(keys.JUDGED_ACTION, UNKNOWN_ACTION),
         )
 
     def state_numbers(self, names: Sequence[int] | Array, suffixes: Array) -> Array:
@@ -254,8 +257,8 @@ class Relabeller:
             task_rewards = steps.world_reward
         rewards = task_rewards
         if self.shaping is not None:
-            cells = steps.previous_cell, steps.cell
-            rewards = rewards + self.shaping.added(states, targets, labels, *cells, ended, task_rewards > 0)
+            step = Step(steps.previous_cell, steps.action, steps.cell, ended, task_rewards)
+            rewards = rewards + self.shaping.added(states, targets, labels, step)
         return Replayed(targets, rewards, ended, task_rewards, success)
 
     def check(

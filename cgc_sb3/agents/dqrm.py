@@ -144,7 +144,7 @@ class MachineDQN(DoubleDQN):
         relabeller.suffix_within(env.observation_space)
         if any(self.policy_kwargs.get(key, heads) != heads for key, heads in self._heads_for(relabeller).items()):
             raise InputError(f"this model's heads are for another machine, or order of tasks, than {machine}")
-        if shaping is not None and shaping.gamma not in (None, self.gamma):
+        if shaping is not None and shaping.mode != "progress" and shaping.gamma != self.gamma:
             raise InputError(f"the shaping's gamma is {shaping.gamma} and {name}'s is {self.gamma}: give both the same")
         return relabeller
 

@@ -72,6 +72,7 @@ class RelabellingBuffer(ReplayBuffer):
         masks = (relabeller.propositions or machine.propositions).array([]).dtype
         dtypes: dict[str, Any] = dict.fromkeys(("previous_labels", "labels", "machine_labels"), masks)
         dtypes |= {"states": np.int32, "previous_cell": np.int32, "cell": np.int32, "world_ended": bool}
+        dtypes["action"] = np.int32
         stored, self.columns = self.columns, {}
         for name in ("states", *relabeller.fields):
             widths = [len(machine.reward_functions)] if name == "function_rewards" else []

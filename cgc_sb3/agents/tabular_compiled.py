@@ -93,6 +93,12 @@ class CompiledLoop:
             tables.endings,
         ]
         kinds, kind_of = distinct_rows(np.column_stack(columns))
+        kind_of = kind_of[:, None].repeat(tables.n_actions, axis=1)
+        actions = np.zeros(len(kinds), np.int64)
+        if shaping is not None and shaping.reads_actions:  # then the chosen action also sets a kind apart
+            kind_of = kind_of * tables.n_actions + np.arange(tables.n_actions)
+            actions = np.tile(np.arange(tables.n_actions), len(kinds))
+            kinds = kinds.repeat(tables.n_actions, axis=0)
         before, after, labels, paid, endings = kinds.T.copy()
         world = kernels.WorldArrays(
             *(tables.first, tables.cumulative, tables.next_states, observation_of.astype(np.uint32)),
@@ -107,6 +113,7 @@ class CompiledLoop:
             world_reward=payments[paid],
             world_ended=endings > 0,
             world_success=endings == SUCCESS,
+            action=actions,
         )
 
     def _replay_from(self, state: int) -> Replayed:

@@ -32,6 +32,7 @@ class WorldArrays(NamedTuple):
     slip: float
     step_limit: int
     kind_of: Array
+    """By outcome and chosen action."""
     labels_of_kind: Array
     is_private: Array
     """By kind, whether such a step stands only for the state in which it was taken."""
@@ -133,7 +134,7 @@ def run_episodes(
             rows[suffix_of[current], obs], n_rows = n_rows, n_rows + 1
         action = _choose(q, rows[suffix_of[current], obs], epsilon, rng)
         outcome = draw_outcome(first, cumulative, q.shape[1], slip, state, action, next_uniform(world_rng, 0))
-        state, kind = world.next_states[outcome], world.kind_of[outcome]
+        state, kind = world.next_states[outcome], world.kind_of[outcome, action]
         next_obs, next_labels, pair = observation_of[state], world.labels_of_kind[kind], 0
         if n_slots:
             pair = machine.pair_of[labels, next_labels]

@@ -12,11 +12,11 @@ from pydantic import BeforeValidator, Field, field_validator
 
 from cgc_envs.errors import InputError, check_choice, check_count
 from cgc_envs.files import MEGABYTE, check_version, read_text
+from cgc_envs.scoring import MAX_EPISODES
 from cgc_sb3.environments import full_id, is_ours, parameters_of
 from cgc_sb3.experiments.axes import PREFIXES, each_point
 from cgc_sb3.experiments.job import Job, Logger, Module
 from cgc_sb3.runs.defaults import DATA_EPISODES
-from cgc_sb3.runs.evaluation import MAX_EPISODES
 from cgc_sb3.runs.schema import ONE_OR_MORE, Count, Fraction, Schema, Seed, lower_keys, one_of, whole_number
 from cgc_sb3.runs.settings import EnvArgs, Options, Settings, complete
 from cgc_sb3.user_modules import file_of, import_module

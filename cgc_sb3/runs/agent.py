@@ -31,6 +31,14 @@ class Actor:
         self.remembers_decisions = is_world(self.stack.env_id) and not learner.has_memory
         """A world has few observations, and without memory each always gets the same action."""
 
+    def act_where_live(self, obs: Any, starts: Array, live: Array) -> Array:
+        """`act`, where only the `live` rows' actions count."""
+        if not self.remembers_decisions:
+            return self.act(obs, starts)
+        actions = np.zeros(len(live), int)
+        actions[live] = self.act(obs[live], starts[live])
+        return actions
+
     def act(self, obs: Array, starts: Array) -> Array:
         """An action for each row. `starts` marks the rows whose episode has just begun."""
         if not self.remembers_decisions:

@@ -1,15 +1,13 @@
 """Greedy episodes, scored on the task's own reward."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from cgc_envs.arrays import Array
 from cgc_envs.errors import check_count
 from cgc_envs.files import PathLike
 from cgc_envs.lookup import find_attribute
-from cgc_envs.wrappers.info import TASK
+from cgc_envs.scoring import MAX_EPISODES, Totals, play, report
 from cgc_sb3.environments import MakeEnv, is_ours
 from cgc_sb3.runs.agent import Actor, load_policy
 from cgc_sb3.runs.folder import RunFolder
@@ -18,57 +16,6 @@ from cgc_sb3.runs.settings import seed_for
 BATCH_SIZE = 1000
 OTHER_BATCH_SIZE = 10
 """For an environment that is no `World`: each copy is stepped on its own, and may be large."""
-MAX_EPISODES = 10_000_000
-
-
-class Totals(NamedTuple):
-    """An entry for each row's episode."""
-
-    lengths: Array
-    returns: Array
-    successes: Array
-    """NaN where the environment has not said."""
-    tasks: Array
-    """Whose turn it was, where several tasks take turns."""
-
-
-class Score(NamedTuple):
-    """Means over episodes."""
-
-    success_rate: float | None
-    """None if the environment does not report success."""
-    mean_steps: float
-    """A failed episode counts at its full length."""
-    mean_success_steps: float | None
-    mean_return: float
-
-
-def play(env: Any, actor: Actor, seed: int) -> Iterator[Totals]:
-    """One episode in each row. Yields the totals so far, after the reset and after each step."""
-    obs, info = env.reset(seed=seed)
-    live, starts = np.ones((2, env.num_envs), bool)
-    lengths, returns, successes, tasks = totals = Totals(*np.zeros((4, env.num_envs)))
-    successes[:], tasks[:] = np.nan, info[TASK] if find_attribute(env, "task_names") else 0
-    yield totals
-    while True:
-        # Rows that have finished idle on unscored: favouring whichever finish first would bias the result.
-        if actor.remembers_decisions:
-            actions = np.zeros(env.num_envs, int)
-            actions[live] = actor.act(obs[live], starts[live])
-        else:
-            actions = actor.act(obs, starts)
-        obs, rewards, terminated, truncated, info = env.step(actions)
-        starts = terminated | truncated
-        lengths += live
-        returns += live * rewards
-        if "is_success" in info:
-            successes[live] = (starts & (info["is_success"] > 0))[live]
-        live &= ~starts
-        yield totals
-        if not live.any():
-            return
-        if starts.any():
-            obs, _ = env.reset(options={"reset_mask": starts})
 
 
 def play_episodes(actor: Actor, episodes: int, seed: int, envs: dict[Any, Any] | None = None) -> Totals:
@@ -79,7 +26,7 @@ def play_episodes(actor: Actor, episodes: int, seed: int, envs: dict[Any, Any] |
         size = min(batch_size, episodes - first)
         if (key := (actor.stack.guide, size)) not in envs:
             envs[key] = actor.stack.batch(size)
-        *_, totals = play(envs[key], actor, seed + first)
+        *_, totals = play(envs[key], actor.act_where_live, seed + first)
         batches.append(by_team(totals, envs[key]))
     return Totals(*np.hstack(batches))
 
@@ -91,23 +38,6 @@ def by_team(totals: Totals, env: Any) -> Totals:
     # An agent may leave before the team's machine accepts. Without a machine, each must succeed for itself.
     together = np.fmax if find_attribute(env, "machine_pays") else np.fmin
     return Totals(lengths.max(axis=1), returns.mean(axis=1), together.reduce(successes, axis=1), tasks[:, 0])
-
-
-def score(totals: Totals) -> Score:
-    """The means over these episodes."""
-    lengths, returns, successes, _ = totals
-    succeeded = successes > 0
-    rate = None if np.isnan(successes).all() else float(succeeded.mean())
-    steps_to_success = float(lengths[succeeded].mean()) if succeeded.any() else None
-    return Score(rate, float(lengths.mean()), steps_to_success, float(returns.mean()))
-
-
-def _by_task(totals: Totals, names: list[str]) -> dict[str, dict[str, Any]]:
-    scores = {}
-    for number, name in enumerate(names):
-        if (own := totals.tasks == number).any():
-            scores[name] = score(Totals(*np.array(totals)[:, own]))._asdict() | {"episodes": int(own.sum())}
-    return scores
 
 
 def evaluate(
@@ -137,13 +67,6 @@ def evaluate(
     envs: dict[Any, Any] = {}
     totals = play_episodes(actor, episodes, seed, envs)
     names = find_attribute(next(iter(envs.values())), "task_names")
-    return {
-        **score(totals)._asdict(),
-        "episodes": episodes,
-        "policy": policy,
-        "train_steps": checkpoint.steps,
-        "best_step": checkpoint.best_step,
-        "observational_steps": RunFolder(run).observational_steps,
-        "finished": checkpoint.finished,
-        **({"tasks": _by_task(totals, names)} if names else {}),
-    }
+    facts = {"policy": policy, "train_steps": checkpoint.steps, "best_step": checkpoint.best_step}
+    facts |= {"observational_steps": RunFolder(run).observational_steps, "finished": checkpoint.finished}
+    return report(totals, names, facts)

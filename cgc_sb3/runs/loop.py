@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from cgc_envs.scoring import Score, score
 from cgc_sb3.environments import is_ours
 from cgc_sb3.runs.agent import Actor
 from cgc_sb3.runs.checkpoint import PROGRESS_COLUMNS, Checkpoint
-from cgc_sb3.runs.evaluation import Score, play_episodes, score
+from cgc_sb3.runs.evaluation import play_episodes
 from cgc_sb3.runs.folder import RunFolder
 from cgc_sb3.runs.learner import Learner
 from cgc_sb3.runs.settings import Settings, seed_for

@@ -10,10 +10,11 @@ from cgc_envs.files import PathLike
 from cgc_envs.lookup import find_attribute
 from cgc_envs.render.display import FRAMES_PER_SECOND, displays_of
 from cgc_envs.render.style import DEFAULT_STYLE, Style
+from cgc_envs.scoring import play
 from cgc_sb3.env_stack import EnvStack
 from cgc_sb3.environments import display_name, is_ours
 from cgc_sb3.runs.agent import load_policy
-from cgc_sb3.runs.evaluation import by_team, play
+from cgc_sb3.runs.evaluation import by_team
 from cgc_sb3.runs.folder import RunFolder
 from cgc_sb3.runs.settings import seed_for
 
@@ -36,7 +37,7 @@ def episode_frames(
             names, episode_seed = find_attribute(env, "task_names"), seed_for("evaluation", seed, episode)
             if names:  # a seed chooses whose turn it is, so this shows them in order
                 episode_seed += (episode - episode_seed) % len(names)
-            for totals in play(env, actor, episode_seed):
+            for totals in play(env, actor.act_where_live, episode_seed):
                 yield (frame := env.render()[0])
                 if totals.lengths.max() >= max_steps:
                     break

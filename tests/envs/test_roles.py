@@ -13,6 +13,7 @@ from cgc_envs import InputError, Role
 from cgc_envs.arrays import distinct_rows
 from cgc_envs.envs.solo import SoloEnv
 from cgc_envs.envs.team_batch import TeamBatch
+from cgc_envs.scoring import play, score
 from cgc_envs.tabular.role_tables import compile_roles
 from cgc_envs.teams import native_teams
 from cgc_envs.wrappers import Labels, RewardMachineTask
@@ -20,7 +21,7 @@ from cgc_envs.wrappers.parallel import OwnMachineObservation
 from cgc_envs.wrappers.vector.batches import infos_by_row
 from cgc_sb3 import make_vec_env, team_vec_env
 from cgc_sb3.env_stack import EnvStack
-from cgc_sb3.runs.evaluation import by_team, play, score
+from cgc_sb3.runs.evaluation import by_team
 from cgc_sb3.runs.playing import play_by_hand
 
 BUTTONS, RENDEZVOUS = "cgc/Buttons-v0", "cgc/Rendezvous-v0"

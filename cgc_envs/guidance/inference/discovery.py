@@ -8,7 +8,7 @@ from collections.abc import Collection
 import numpy as np
 from scipy import sparse
 
-from cgc_envs.arrays import Array, distinct_rows
+from cgc_envs.arrays import Array
 from cgc_envs.data.episodes import Episodes
 from cgc_envs.errors import InputError, unknown
 from cgc_envs.guidance.inference.evidence import Sightings, count_looks, find_viewpoints
@@ -22,7 +22,6 @@ SCORED_EPISODES = 300
 RARE_SHARE = 0.02
 STRAY_SHARE = 0.1
 STRAY_STEP_COST = 20.0
-LEAST_SEARCHES, SEARCHED_SHARE = 5, 0.05
 
 
 def check_labels(problem: Problem, data: Episodes, propositions: Collection[str] | None = None) -> None:
@@ -164,31 +163,3 @@ def locate_fixed_labels(problem: Problem, data: Episodes) -> dict[str, str]:
                 f"the task needs {label!r}, which belongs to no thing but happens in {' and '.join(usual)}. {advice}"
             )
     return homes
-
-
-def check_nothing_is_hidden(problem: Problem, data: Episodes, cells: Array) -> None:
-    """Raise if the log shows a search for a label of the task, since a map alone would lead to one place for ever."""
-    actions = data.actions if data.actions is not None and data.actions.ndim == 1 else np.zeros(len(cells), np.int64)
-    moves = distinct_rows(np.column_stack([np.roll(cells, 1), actions, cells]))[1]
-    task_rows = np.flatnonzero(data.has_any(problem.task.propositions))
-    for label in problem.task.propositions:
-        shows = data.has_any([label])
-        if label in problem.fixed or not shows.any():
-            continue
-        rows = np.flatnonzero(shows)
-        episodes, firsts = np.unique(data.episode_of[rows], return_index=True)
-        spots = distinct_rows(np.column_stack([data.episode_of[rows], cells[rows]]))[0]
-        if len(spots) > len(episodes):  # a hidden thing is in one place at a time
-            continue
-        found = rows[firsts]
-        # A move that has shown the label elsewhere in the log failed, and nothing in the task changed before the find.
-        tried = np.flatnonzero(np.isin(moves, moves[found]) & ~shows)
-        following = task_rows.take(task_rows.searchsorted(tried), mode="clip")
-        is_search = np.isin(following, found) & (following > tried) & (cells[following] != cells[tried])
-        searches = len(np.unique(following[is_search & (data.episode_of[following] == data.episode_of[tried])]))
-        if searches >= max(LEAST_SEARCHES, SEARCHED_SHARE * len(found)):
-            raise InputError(
-                f"{label!r} seems to depend on something hidden: in {searches} episodes of {data.source} it failed at "
-                "one position, and then happened at another. Give a problem that has it among a thing's `steps`, "
-                "or in `fixed` if no hidden thing decides where it happens"
-            )

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from cgc_envs.arrays import Array, Memo, Numbering, distinct_rows
+from cgc_envs.arrays import Array, Numbering, distinct_rows
 from cgc_envs.data.episodes import Episodes
+from cgc_envs.data.task_replay import replay_task
 from cgc_envs.errors import InputError
 from cgc_envs.guidance.inference.problem import Problem
 
@@ -80,8 +81,8 @@ def sightings(problem: Problem, data: Episodes) -> Iterator[Sightings]:
         steps = data.has_any(thing.steps) & in_place
         looks = in_place & ~data.after_first(steps)
         if thing.seen is None:
-            task_states = task_states or _task_states(problem, data)
-            before, after = task_states
+            task_states = task_states or replay_task(problem.task, data)
+            before, after, _ = task_states
             allows = np.array([problem.allows(state, thing) for state in problem.task.states])
             # Likewise for whether its step can share a row with another, and whether it waits for the task at all.
             others = data.has_any(step for other in problem.things if other is not thing for step in other.steps)
@@ -91,27 +92,6 @@ def sightings(problem: Problem, data: Episodes) -> Iterator[Sightings]:
             if not (steps & busy).any():
                 looks &= ~busy
         yield Sightings(looks, hits & looks, steps)
-
-
-def _task_states(problem: Problem, data: Episodes) -> tuple[Array, Array]:
-    """The number of the task's state before and after each row."""
-    names = problem.task.states
-    numbers = {name: number for number, name in enumerate(names)}
-    following = Memo[tuple[int, int], int](lambda key: numbers[problem.advance(names[key[0]], data.label_sets[key[1]])])
-    idle = all(problem.advance(state, frozenset()) == state for state in names)
-    matters = data.has_any(problem.task.propositions) if idle else np.ones(len(data.labels), bool)
-    matters[data.starts[:-1]] = True
-    rows = np.flatnonzero(matters)
-    state, episode, after = 0, -1, []
-    for owner, labels in zip(data.episode_of[rows].data, data.labels[rows].data):
-        if owner != episode:
-            state, episode = numbers[problem.initial], owner
-        state = following[state, labels]
-        after.append(state)
-    by_row = np.array(after, np.int32)[np.cumsum(matters) - 1]
-    before = np.roll(by_row, 1)
-    before[data.starts[:-1]] = numbers[problem.initial]
-    return before, by_row
 
 
 def find_viewpoints(places: tuple[str, ...], data: Episodes, cells: Array | None) -> Viewpoints:

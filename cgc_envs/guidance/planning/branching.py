@@ -12,7 +12,7 @@ from cgc_envs.guidance.follower import Situation
 from cgc_envs.guidance.inference.problem import ORIGIN, Site
 from cgc_envs.guidance.planning import evidence
 from cgc_envs.guidance.planning.plan import DONE, FAILED, Features, Knowledge, Plan, Stage, ignorance_in
-from cgc_envs.guidance.planning.planner import Planner
+from cgc_envs.guidance.planning.planner import RolloutPlanner
 from cgc_envs.guidance.planning.rollouts import NONE
 from cgc_envs.machines.definition import Definition, Edge
 from cgc_envs.machines.formulas import Formula, all_of, any_of, negate, witness
@@ -55,14 +55,14 @@ class Arrival(NamedTuple):
 class Branching:
     """The planner's decisions, where each thing is either ruled out of a place or not."""
 
-    def __init__(self, planner: Planner, features: Features) -> None:
+    def __init__(self, planner: RolloutPlanner, features: Features) -> None:
         self.features = features
         self.planner, self.problem, self.paths = planner, planner.problem, planner.paths
         self.bits = {place: 1 << number for number, place in enumerate(self.problem.places)}
         self.root = Node(self.problem.initial, None, self.problem.outset)
         self._state_numbers = {state: number for number, state in enumerate(self.problem.task.states)}
         self._evidence = Memo[Knowledge, bytes](lambda knowledge: evidence.from_knowledge(knowledge, len(self.bits)))
-        self._masses = Memo[Knowledge, float](lambda knowledge: planner.mass(self._evidence[knowledge]))
+        self._masses = Memo[Knowledge, float](lambda knowledge: planner.belief.mass(self._evidence[knowledge]))
         self._cases = Memo(self._list_cases)
         self._condition = cache(self._write_condition)
         self._settle = cache(self._choose_subgoal)  # many of a node's cases lead to the same decision
@@ -109,7 +109,7 @@ class Branching:
         if site.place is None:
             return [Arrival(1.0, [], Node(min(self.problem.task.accepting), None, ORIGIN))]
         field = self.paths.field(site, self._state_numbers[state])
-        if (stop := self.paths.landing_states[field, self.paths.origins.argmax()]) != NONE:
+        if (stop := self.paths.fields.landing_states[field, self.paths.origins.argmax()]) != NONE:
             state = self.problem.task.states[stop]  # steps that need no hidden thing are made on the way
         step = next((move for move in self.problem.moves[state] if move.site == site), None)
         findings = list(self._findings(state, node.knowledge, site.place, None))

@@ -53,8 +53,8 @@ class Dispatcher:
         return self.guide.features.of_field[self.paths.field_of[situation.task, goal]]
 
     def _list_jobs(self, situation: Situation) -> list[int]:
-        planner, numbers = self.guide.planner, self.paths.numbers
-        belief = planner.marginals(situation.evidence or planner.ignorance)
+        numbers = self.paths.numbers
+        belief = self.guide.belief.marginals(situation.evidence or self.guide.belief.ignorance)
         scores: dict[str | Site, tuple[float, Site]] = {}
         for depth, step, thing in self._pending(self.problem.task.states[situation.task]):
             if thing is None:

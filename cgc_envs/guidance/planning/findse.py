@@ -15,7 +15,7 @@ from cgc_envs.errors import InputError, check_count
 from cgc_envs.guidance.inference.intervals import chance_of
 from cgc_envs.guidance.inference.posterior import Posterior
 from cgc_envs.guidance.inference.problem import ORIGIN, Problem, Site, TaskMove
-from cgc_envs.guidance.planning.paths import ShortestPaths
+from cgc_envs.guidance.planning.paths import Paths
 
 MAX_SEARCH_NODES = 150_000
 MAX_PARTIAL_RUNS = 20_000
@@ -61,7 +61,7 @@ class FindSE:
     :param homes: the place of each fixed label that has one.
     """
 
-    def __init__(self, problem: Problem, posterior: Posterior, paths: ShortestPaths, homes: Mapping[str, str]) -> None:
+    def __init__(self, problem: Problem, posterior: Posterior, paths: Paths, homes: Mapping[str, str]) -> None:
         self.problem, self.posterior, self.paths, self.homes = problem, posterior, paths, homes
         self._peaks, self._is_joint = posterior.mixture.tables.max(axis=2), posterior.mixture.is_joint
         self._completions = Memo(self._number_completions)

@@ -8,13 +8,12 @@ from cgc_envs.arrays import Array, Memo
 from cgc_envs.guidance.follower import Situation
 from cgc_envs.guidance.inference.infer import Inference
 from cgc_envs.guidance.inference.problem import ORIGIN, Site
-from cgc_envs.guidance.planning import evidence, rollouts
+from cgc_envs.guidance.planning import rollouts
 from cgc_envs.guidance.planning.goals import Way
-from cgc_envs.guidance.planning.paths import ShortestPaths
+from cgc_envs.guidance.planning.paths import Paths
 from cgc_envs.guidance.planning.rollouts import NONE
+from cgc_envs.guidance.protocols import Belief
 
-SURPRISE = 0.003
-"""The weight given to layouts of any kind, since an environment may differ from its data."""
 IMAGINED_LAYOUTS = 32
 ROLLOUT_BUDGET = 24_000
 """About how many (rollout, thing, place) a decision may cost. It sets how many goals are compared."""
@@ -33,20 +32,18 @@ class Decision(NamedTuple):
     """By the simple rule alone, and with `goal` first."""
 
 
-class Planner:
-    """Decides from the posterior, the evidence and the shortest paths.
+class RolloutPlanner:
+    """A `protocols.Planner` that plays each candidate out in layouts drawn from the belief.
 
     :param inference: The problem, its posterior and its sensors.
+    :param belief: Where things are, given the evidence.
     :param paths: The goals, and the way to each.
     """
 
-    def __init__(self, inference: Inference, paths: ShortestPaths) -> None:
+    def __init__(self, inference: Inference, belief: Belief, paths: Paths) -> None:
         self.problem, self.paths = inference.problem, paths
-        weights, tables = inference.posterior.compact
-        self._weights = np.append(weights * (1 - SURPRISE), SURPRISE)
-        self._tables = np.concatenate([tables, np.full_like(tables[:1], 1 / tables.shape[2])])
+        self.belief = belief
         self.n_things = len(self.problem.things)
-        self.ignorance = np.zeros(tables.shape[1:], np.int16).tobytes()
         self._failure_steps = FAILURE_TRIPS * float(paths.trips.max())
         self.choices = self._lay_out(inference)
         self._decisions = Memo(self._decide)
@@ -55,50 +52,28 @@ class Planner:
         self._uniforms = np.random.default_rng(0).permuted(strata, axis=0)
 
     def choose(self, situation: Situation, cell: int, current: int = NONE) -> int:
-        """The goal to head for, or `NONE` if the evidence leaves nowhere to look.
-
-        :param situation: The task's state, and what is known.
-        :param cell: Where the agent is.
-        :param current: The goal so far, which is kept unless another is clearly better.
-        """
+        """The current goal is kept unless another is clearly better."""
         goal, steps, _ = self._decisions[situation, cell]
         return current if current in steps and steps[current] < steps[goal] + SWITCHING_GAIN else goal
 
     def expected_steps(self, state: int, cell: int) -> list[float]:
         """With nothing known yet: by the simple rule alone, and with the first goal chosen by rollouts."""
-        return self._decisions[Situation(state, self.ignorance), cell].steps_if_finished
-
-    def marginals(self, known: bytes) -> Array:
-        """(things, places + 1): the belief."""
-        return np.tensordot(*self._mixture_given(known), 1)
-
-    def mass(self, known: bytes) -> float:
-        """The chance of this evidence."""
-        chances = (self._tables * evidence.likelihood_of(known, self.n_things)).sum(axis=2)
-        return float(self._weights @ chances.prod(axis=1))
-
-    def _mixture_given(self, known: bytes) -> tuple[Array, Array]:
-        tables = self._tables * evidence.likelihood_of(known, self.n_things)
-        chances = tables.sum(axis=2)
-        scores = np.log(np.maximum(chances, 1e-300)).sum(axis=1) + np.log(self._weights + 1e-300)
-        weights = np.exp(scores - scores.max())
-        kept = weights > 1e-5
-        return weights[kept] / weights[kept].sum(), tables[kept] / chances[kept, :, None]
+        return self._decisions[Situation(state, self.belief.ignorance), cell].steps_if_finished
 
     def _decide(self, key: tuple[Situation, int]) -> Decision:
         (state, known, looked), cell = key
-        weights, tables = self._mixture_given(known)
+        weights, tables = self.belief.mixture(known)
         marginals = np.einsum("k,ktp->tp", weights, tables)
         found = np.where(marginals.max(axis=1) > 1 - rollouts.WORTH_TRYING, marginals.argmax(axis=1), NONE)
         live, nothing = np.zeros(len(weights) + 1, np.int64), np.zeros(self.n_things, np.int64)
         scratch = np.zeros(tables.shape[:2]), live, nothing, nothing.copy(), np.zeros(tables.shape[2])
-        belief = rollouts.Belief(tables, weights.copy(), *scratch)
-        ranks = rollouts.rank_goals(self.choices, belief, weights, found, state, cell)
+        imagined = rollouts.Belief(tables, weights.copy(), *scratch)
+        ranks = rollouts.rank_goals(self.choices, imagined, weights, found, state, cell)
         if not np.isfinite(ranks).any():
             return Decision(NONE, {}, [np.inf, np.inf])
         layouts, shares, is_drawn = rollouts.imagine(weights, tables, self._uniforms)
         goals = self._goals_to_compare(ranks, marginals, state, looked, cell, len(layouts))
-        steps = rollouts.score_goals(self.choices, belief, weights, found, layouts, state, cell, goals)
+        steps = rollouts.score_goals(self.choices, imagined, weights, found, layouts, state, cell, goals)
         finishes = steps > 0
         if_finished = (steps * finishes) @ shares / np.maximum(finishes @ shares, 1e-300)
         steps = np.where(finishes, steps, self._failure_steps - steps)
@@ -153,8 +128,8 @@ class Planner:
         clearness = [inference.sensors.chances(view, p)[:, p].max() for p, view in enumerate(views)]
         choices = rollouts.Choices(
             trips=paths.trips,
-            landings=paths.landings,
-            landing_states=paths.landing_states,
+            landings=paths.fields.landings,
+            landing_states=paths.fields.landing_states,
             field_of=paths.field_of,
             targets=targets,
             first_step=np.cumsum([0, *map(len, offered)]),
@@ -176,15 +151,15 @@ class Planner:
         if paths.states[state] in self.problem.task.terminal:
             return []
         fields = paths.field_of[state]
-        stops = paths.landing_states[fields].max(axis=1)
+        stops = paths.fields.landing_states[fields].max(axis=1)
         offered = is_step[state] | (is_step[stops, np.arange(len(fields))] & (stops != NONE))
         finish = next(number for number, goal in enumerate(paths.goals) if goal.way is Way.FINISH)
-        offered[finish] = np.isfinite(paths.distances[fields[finish]]).any()
+        offered[finish] = np.isfinite(paths.fields.distances[fields[finish]]).any()
         return sorted(np.flatnonzero(offered).tolist(), key=lambda goal: thing_of[goal])
 
     def _guess_remaining(self, choices: rollouts.Choices) -> Array:
         """The steps to finish for an agent that is told each thing's place only when it sets out for it."""
-        prior = np.tensordot(self._weights, self._tables, 1)
+        prior = self.belief.marginals(self.belief.ignorance)
         remaining = np.where(choices.is_accepting[:, None], 0.0, choices.remaining + self._failure_steps)
         nearest_first = [self.problem.task.states.index(state) for state in self.problem.steps_to_accept]
         for state in nearest_first * 2:  # the second pass is for cycles

@@ -110,7 +110,7 @@ class GuidedShaping(_Following):
         before, rewards, infos = self._state, step.rewards, step.infos
         self._follow(agents, step.obs, infos, fresh=False)
         labels, ended = [infos[agent][LABELS] for agent in agents], [step.terminated[agent] for agent in agents]
-        paid = [rewards[agent] > 0 for agent in agents]
+        paid = [float(rewards[agent]) for agent in agents]
         shares = self.shaping.added_for_team(self.team, before, self._state, labels, ended, paid)
         for agent, added, cell in zip(agents, shares, self._state.cells):
             info, reward = infos[agent], float(rewards[agent])

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from cgc_envs.arrays import Array
-from cgc_envs.guidance.follower import Follower
+from cgc_envs.guidance.follower import UNKNOWN_ACTION, Follower
 from cgc_envs.guidance.guide import Guide
 from cgc_envs.guidance.shaping import NAVIGATION_BONUS
 from cgc_envs.lookup import propositions_of
+from cgc_envs.wrappers.advice import Adviser
 from cgc_envs.wrappers.encoding import Encoding
-from cgc_envs.wrappers.following import shaping_for, shown_follower
-from cgc_envs.wrappers.info import CELL, LABELS, POSITION, PREVIOUS_CELL, TASK_REWARD, Info
+from cgc_envs.wrappers.following import has_discrete_actions, shaping_for, shown_follower
+from cgc_envs.wrappers.info import CELL, JUDGED_ACTION, LABELS, POSITION, PREVIOUS_CELL, TASK_REWARD, Info
 from cgc_envs.wrappers.vector.base import EpisodeWrapper, Rows, VectorEnv
 
 
@@ -27,6 +28,14 @@ class _Following(EpisodeWrapper):
     def begin(self, rows: Rows, obs: Any, info: Info) -> None:
         cells = self._locate(rows, obs, info)
         self._enter(rows, map(self._follower.start, info[LABELS][rows].tolist(), cells.tolist()), cells)
+
+    def advance(
+        self, rows: Rows, actions: Any, obs: Any, rewards: Array, terminated: Array, info: Info
+    ) -> tuple[Array, Array]:
+        cells = self._locate(rows, obs, info)
+        states = map(self._follower.move, self._states[rows], info[LABELS][rows].tolist(), cells.tolist())
+        self._enter(rows, states, cells)
+        return rewards, terminated
 
     def _locate(self, rows: Rows, obs: Any, info: Info) -> Array:
         if POSITION in info and not isinstance(rows, slice):  # the other rows may have none
@@ -50,19 +59,29 @@ class SubgoalObservation(_Following):
         if self.encoding:
             self._set_observation_space(self.encoding.space)
 
-    def advance(
-        self, rows: Rows, actions: Any, obs: Any, rewards: Array, terminated: Array, info: Info
-    ) -> tuple[Array, Array]:
-        cells = self._locate(rows, obs, info)
-        states = map(self.follower.move, self._states[rows], info[LABELS][rows].tolist(), cells.tolist())
-        self._enter(rows, states, cells)
-        return rewards, terminated
-
     def observe(self, obs: Any) -> Any:
         if self.encoding is None:
             return obs
         features = np.fromiter(map(self.follower.feature, self._states), np.int64)
         return self.encoding.join_batch(obs, self.encoding.suffix.encode(features))
+
+
+class GuideAdvice(_Following):
+    """`cgc_envs.wrappers.advice.GuideAdvice` for a vector environment."""
+
+    def __init__(self, env: VectorEnv, guide: Guide) -> None:
+        self._adviser = Adviser(env, guide)
+        super().__init__(env, self._adviser.follower)
+        self._encoding = Encoding(env.single_observation_space, self._adviser.n_actions)
+        self._set_observation_space(self._encoding.space)
+
+    def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
+        self._adviser.seed(seed)
+        return super().reset(seed=seed, options=options)
+
+    def observe(self, obs: Any) -> Any:
+        actions = np.fromiter(map(self._adviser.advise, self._states, self._cells.tolist()), np.int64)
+        return self._encoding.join_batch(obs, self._encoding.suffix.encode(actions))
 
 
 class GuidedShaping(_Following):
@@ -87,9 +106,15 @@ class GuidedShaping(_Following):
         self, rows: Rows, actions: Any, obs: Any, rewards: Array, terminated: Array, info: Info
     ) -> tuple[Array, Array]:
         previous_cells, cells = self._cells[rows].copy(), self._locate(rows, obs, info)
-        columns = self._states[rows], info[LABELS][rows], previous_cells, cells, terminated, rewards > 0
+        entries = {TASK_REWARD: rewards.astype(float), CELL: cells, PREVIOUS_CELL: previous_cells}
+        judged = np.full(len(cells), UNKNOWN_ACTION)
+        if self.shaping.reads_actions:
+            entries[JUDGED_ACTION] = judged = (
+                np.array(actions, np.int64)[rows] if has_discrete_actions(self) else judged
+            )
+        columns = self._states[rows], info[LABELS][rows], previous_cells, judged, cells, terminated, rewards
         steps = map(self.shaping.steps.__getitem__, zip(*[column.tolist() for column in columns]))
         states, added = zip(*steps)
         self._enter(rows, states, cells)
-        self.add_info(info, rows, {TASK_REWARD: rewards.astype(float), CELL: cells, PREVIOUS_CELL: previous_cells})
+        self.add_info(info, rows, entries)
         return rewards + np.array(added), terminated

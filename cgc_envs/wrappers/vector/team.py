@@ -121,7 +121,7 @@ class TeamShaping(_Following):
         self, rows: Rows, actions: Any, obs: Any, rewards: Array, terminated: Array, info: Info
     ) -> tuple[Array, Array]:
         previous_cells, self._cells = self._cells, self._locate(obs, info)
-        added = self._teams.move(info[keys.LABELS], self._cells, terminated, rewards > 0)
+        added = self._teams.move(info[keys.LABELS], self._cells, terminated, rewards)
         entries = {keys.TASK_REWARD: rewards, keys.CELL: self._cells.copy(), keys.PREVIOUS_CELL: previous_cells}
         self.add_info(info, rows, entries)
         return rewards + added, terminated

@@ -1,7 +1,5 @@
-"""Deciding where to go next, from what has been seen and nothing else.
-
-The explorer follows a route to the first of its aims that has something to do: finish the map, repeat the steps of
-the task where they have worked before, and if none works, search. notebook.py defines the kinds of label.
+"""Exploring a world that hides things: finish the map, repeat the steps of the task where they have worked before, and
+if none works, search. notebook.py defines the kinds of label.
 """
 
 import random
@@ -10,11 +8,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from cgc_envs.exploring.hunches import Hunches
-from cgc_envs.exploring.moves import FATAL, UNKNOWN, Map, Move
+from cgc_envs.exploring.mapper import ROUTES_PER_GOAL, Arrival, Mapper
+from cgc_envs.exploring.moves import FATAL, UNKNOWN, Move
 from cgc_envs.exploring.notebook import REWARD, Notebook, Site, each_label
 
-ROUTES_PER_GOAL = 40
-"""A goal that this many routes have not reached is given up."""
 DOUBTS_PER_NEED = 3
 """In this many episodes a need is ignored, to see whether the steps happen without it."""
 FRUITLESS_SEARCHES = 3
@@ -52,23 +49,16 @@ class Stage:
     tries: defaultdict[Move, float] = field(default_factory=lambda: defaultdict(float))
 
 
-class Explorer:
-    """For each episode, call `begin`, then `choose` and `observe` in turn, and then `end`.
+class Searcher(Mapper):
+    """A `Mapper` that, with the map finished, completes the task again and again. It takes the same arguments."""
 
-    :param n_actions: Actions are numbered from 0, and so are cells, in the order in which they are first seen.
-    :param is_binned: The cells are bins of a continuous position, so odd outcomes are normal and not slips.
-    :param rng: Breaks ties.
-    """
-
-    def __init__(self, n_actions: int, is_binned: bool, rng: random.Random) -> None:
-        self.map, self.notebook = Map(n_actions, rng), Notebook()
-        self.episodes_since_mapping = 0
-        self._is_binned, self._lead_wanted = is_binned, 1
-        self._untried: dict[Move, int] = {}  # with the number of routes that each may still have
+    def __init__(self, n_actions: int, rng: random.Random, ends_task: Callable[[int], bool]) -> None:
+        super().__init__(n_actions, rng, ends_task)
+        self.notebook = Notebook()
         self._doubts: Counter[int] = Counter()
         self._fruitless: Counter[int] = Counter()  # by a stage's steps
-        self._route: list[Move] = []  # the goal first, and the next move last
         self._aims = [
+            self._try_again,
             self._try_new_moves,
             self._repeat_steps,
             self._meet_needs,
@@ -78,63 +68,29 @@ class Explorer:
             self._start_over,
             self._search_everywhere,
         ]
-        self._aim = 0  # the aims before it have nothing to do until there is news
 
-    def begin(self, cell: int, labels: int) -> None:
-        if not self._is_binned and self.map.lead_wanted > self._lead_wanted:
-            self._lead_wanted = self.map.lead_wanted
-            self._untried = {move: ROUTES_PER_GOAL for move in self.map.target if not self._is_known(move)}
-        self.map.forget_exceptions(only_blocked=False)
-        self._episode = Episode(cell, labels, held=labels, doubted=self._next_doubt())
+    def begin(self, arrival: Arrival) -> None:
+        self._episode = Episode(arrival.cell, arrival.labels, held=arrival.labels, doubted=self._next_doubt())
         self._hunches = Hunches(self.notebook)
         self._begin_stage()
-        self._arrive(cell, labels)
+        super().begin(arrival)
 
-    def choose(self) -> int | None:
-        """The next action, or None if nothing more is to be learned in this episode."""
-        while not self._route:
-            if self._aim == len(self._aims):
-                return None
-            aim, self._aim = self._aim, self._aim + 1
-            self._route = self._aims[aim]()
-            if self._route:
-                self._aim = aim
-                self._count_try(self._route[0], 1 / ROUTES_PER_GOAL)
-        return self._route[-1].action
-
-    def observe(self, action: int, cell: int, labels: int, terminated: bool) -> None:
-        """Learn from the outcome of the action that was chosen."""
+    def observe(self, action: int, arrival: Arrival) -> None:
         episode = self._episode
         move, labels_before = Move(episode.cell, action), episode.labels
-        expected = self.map.target[move]
-        outcome = FATAL if terminated and not labels & REWARD else cell
-        fresh = 0 if outcome == FATAL else labels & ~episode.held
+        outcome = FATAL if arrival.terminated and not arrival.labels & REWARD else arrival.cell
+        fresh = 0 if outcome == FATAL else arrival.labels & ~episode.held
         self._count_try(move, self._weight_of_try(move, outcome))
-        self._route = self._route[:-1] if outcome == expected else []
-        self._arrive(cell, labels)
-        self.map.learn(move, outcome, made_a_step=bool(fresh & ~self.notebook.sightings))
-        if move in self._untried and self._is_known(move):
-            del self._untried[move]
-        if self.map.target[move] != expected:
-            self._aim = 0
+        self._learn(move, outcome, arrival, may_have_opened=bool(fresh & ~self.notebook.sightings))
         if fresh:
             self._note_fresh_labels(move, fresh, labels_before)
 
     def end(self) -> None:
+        super().end()
         self.notebook.note_episode(self._hunches.clues, self._episode.sites)
-        self.episodes_since_mapping += 1
         self._fruitless[self._stage.steps] += self._stage.is_searched
 
-    # The aims, most pressing first. Each gives a route, which is empty if there is nothing for it to do.
-
-    def _try_new_moves(self) -> list[Move]:
-        route = self.map.route(self._episode.cell, self._untried.__contains__) if self._untried else []
-        if route:
-            self.episodes_since_mapping = 0
-            self._untried[route[0]] -= 1
-            if not self._untried[route[0]]:
-                del self._untried[route[0]]
-        return route
+    # Its own aims, most pressing first.
 
     def _repeat_steps(self) -> list[Move]:
         return self._route_to_sites(self.notebook.steps)
@@ -183,20 +139,20 @@ class Explorer:
             for site in self.notebook.sites[label]:
                 way_in = self.notebook.way_in[site]
                 chances[way_in] = max(chances.get(way_in, 0), self._hunches.chance(site))
-        return self.map.route(self._episode.cell, chances.get, most=max(chances.values(), default=0))
+        return self._route_to(chances.get, most=max(chances.values(), default=0))
 
     def _search(self, is_wanted: Callable[[Move], bool]) -> list[Move]:
         if not self._may_search():
             return []
         self._stage.is_searched = True
-        return self.map.route(self._episode.cell, is_wanted)
+        return self._route_to(is_wanted)
 
     def _may_search(self) -> bool:
         steps = self._stage.steps
         return not steps or self._fruitless[steps] < FRUITLESS_SEARCHES + self.notebook.episodes // 10
 
-    def _is_known(self, move: Move) -> bool:
-        return self.map.lead(move) >= self._lead_wanted
+    def _is_closed(self, cell: int) -> bool:
+        return False  # labels come and go here, so only a move that has been fatal is avoided
 
     def _is_unchecked(self, move: Move) -> bool:
         """Whether it leads somewhere new in this stage, or may now do what it did not before: open, or pick up."""
@@ -247,10 +203,14 @@ class Explorer:
         for site in self.notebook.sites_by_way.get(move, ()):
             self._hunches.tries[site] += weight
 
-    def _arrive(self, cell: int, labels: int) -> None:
+    def _set_out_for(self, move: Move) -> None:
+        super()._set_out_for(move)
+        self._count_try(move, 1 / ROUTES_PER_GOAL)
+
+    def _arrive(self, arrival: Arrival) -> None:
+        super()._arrive(arrival)
         episode, stage, notebook = self._episode, self._stage, self.notebook
-        if cell == len(self.map):
-            self._untried.update(dict.fromkeys(self.map.add_cell(), ROUTES_PER_GOAL))
+        cell, labels = arrival.cell, arrival.labels
         notebook.note_labels(cell, labels, begun_again=labels & ~episode.labels & episode.held)
         episode.cell, episode.labels = cell, labels
         stage.toured |= labels
@@ -290,6 +250,3 @@ class Explorer:
         self._stage = Stage(episode.held & self.notebook.steps, episode.labels, {episode.cell: episode.labels})
         self.map.forget_exceptions(only_blocked=True)
         self._plan_again()
-
-    def _plan_again(self) -> None:
-        self._route, self._aim = [], 0
