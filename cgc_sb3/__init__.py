@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from cgc_sb3.agents.tabular import QLearning
     from cgc_sb3.runs.agent import load_agent
     from cgc_sb3.runs.evaluation import evaluate
+    from cgc_sb3.runs.making import make_agent
     from cgc_sb3.runs.training import train
     from cgc_sb3.vec_env import make_vec_env, team_vec_env
 
@@ -26,6 +27,7 @@ _HOMES = {
     "QLearning": "agents.tabular",
     "evaluate": "runs.evaluation",
     "load_agent": "runs.agent",
+    "make_agent": "runs.making",
     "make_vec_env": "vec_env",
     "relabeller_of": "agents.replay",
     "team_vec_env": "vec_env",
@@ -33,7 +35,7 @@ _HOMES = {
 }
 __all__ = [
     "DQPRM", "DQRM", "HRM", "CounterfactualReplayBuffer", "DeepHRM", "DoubleDQN", "QLearning", "evaluate", "load_agent",
-    "make_vec_env", "relabeller_of", "team_vec_env", "train",
+    "make_agent", "make_vec_env", "relabeller_of", "team_vec_env", "train",
 ]  # fmt: skip
 
 

@@ -21,6 +21,7 @@ from cgc_envs.wrappers import (
     RewardMachineTask,
     SubgoalObservation,
 )
+from cgc_envs.wrappers.advice import GuideAdvice
 from cgc_envs.wrappers.board import Board
 from cgc_sb3.environments import display_name, has_roles, is_ours, is_team, make
 
@@ -48,6 +49,7 @@ class EnvStack:
     :param false_alarm: For `NoisyLabels`.
     :param frames: How many of its latest observations a lone agent is shown.
     :param task: A machine that pays in place of an environment that is no `World`. A world takes it in `env_args`.
+    :param shows_advice: Whether the agent is shown the guide's action in place of its subgoal.
     """
 
     env_id: str
@@ -61,6 +63,7 @@ class EnvStack:
     false_alarm: float = 0.0
     frames: int = 1
     task: RewardMachine | None = None
+    shows_advice: bool = False
 
     def __post_init__(self) -> None:
         if is_ours(self.env_id):
@@ -144,6 +147,8 @@ class EnvStack:
             env = NoisyLabels(env, self.miss, self.false_alarm)
         if guide is None or has_roles(self.env_id):  # each role is shown its share of the task already
             return env
+        if self.shows_advice:
+            return GuideAdvice(env, guide)
         guide.check_fit(env)
         shows_machine = not guide.has_subgoals or (self._needs_machine and self.n_agents is None)
         if shows_machine and guide.machine != find_attribute(env, "machine"):  # a task that pays is shown already

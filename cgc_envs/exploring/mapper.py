@@ -9,8 +9,10 @@ from cgc_envs.exploring.moves import FATAL, Map, Move
 
 ROUTES_PER_GOAL = 40
 """A goal that this many routes have not reached is given up."""
-RETRIES = 24
-"""How often an odd move is made again within an episode. Only that tells chance from something unseen."""
+RETRIES = 800
+"""How often in all an odd move is made again within an episode. Only that tells chance from something unseen."""
+RETRIES_PER_MOVE = 80
+RETRIES_PER_EPISODE = 4
 SPARE_TRIES = 30
 """In an episode with nothing new to try. It then ends, since episodes may begin in many ways."""
 
@@ -38,15 +40,17 @@ class Mapper:
         self.quiet_episodes = 0
         """How many in a row have had nothing new to try."""
         self.retries = RETRIES
+        """How many are left."""
+        self._rng = rng
         self._ends_task = ends_task
         self._lead_wanted = 1
         self._tries_wanted = 1
         self._untried: dict[Move, int] = {}  # with the number of routes that each may still have
-        self._retries: Counter[Move] = Counter()
+        self._retries: dict[Move, int] = {}  # of each odd move
         self._labels_at: dict[int, int] = {}  # of the cells that have any
         self._tried_after: defaultdict[Move, int] = defaultdict(int)  # the labels that had held before some try
         self._route: list[Move] = []  # the goal first, and the next move last
-        self._aims = [self._try_again, self._try_new_moves, self._fetch_labels, self._try_doors, self._try_least_tried]
+        self._aims = [self._try_new_moves, self._fetch_labels, self._try_doors, self._try_again, self._try_least_tried]
         self._aim = 0  # the aims before it have nothing to do until there is news
 
     def begin(self, arrival: Arrival) -> None:
@@ -57,8 +61,6 @@ class Mapper:
         for move in self._retries:
             self._tried_after[move] = 0
         self._held = 0  # every label that has held in the episode
-        self._again: Move | None = None
-        self._retried: Counter[Move] = Counter()
         self._spare_tries = SPARE_TRIES
         self._routes: Counter[Move] = Counter()
         self._plan_again()
@@ -94,10 +96,13 @@ class Mapper:
     # The aims, most pressing first. Each gives a route, which is empty if there is nothing for it to do.
 
     def _try_again(self) -> list[Move]:
-        move = self._again
-        route = self._route_to(lambda other: other == move and self._routes[move] < 8) if move else []
-        if not route:
-            self._again = None
+        due = {move for move, count in self._retries.items() if count < RETRIES_PER_MOVE and self.map.is_odd(move)}
+        due = {move for move in due if self._routes[move] < RETRIES_PER_EPISODE} if self.retries else set()
+        route = self._route_to(due.__contains__) if due else []
+        if route:
+            self.quiet_episodes = min(self.quiet_episodes, 2)  # the map stays finished, but the log is not
+            self.retries -= 1
+            self._retries[route[0]] += 1
         return route
 
     def _try_new_moves(self) -> list[Move]:
@@ -116,7 +121,12 @@ class Mapper:
             wanted |= ~self._tried_after[move]
         wanted = (-1 if any(move.cell in self._labels_at for move in self._untried) else wanted) & ~self._held
         cells = {cell for cell, labels in self._labels_at.items() if labels & wanted and not self._ends_task(labels)}
-        return self._route_to(lambda move: self.map.target[move] in cells and self._routes[move] < 3) if cells else []
+        if not cells:
+            return []
+        cell = self._rng.choice(sorted(cells))  # the order may matter to the task
+        return self._route_to(lambda move: self.map.target[move] == cell and self._routes[move] < 3) or self._route_to(
+            lambda move: self.map.target[move] in cells and self._routes[move] < 3
+        )
 
     def _try_doors(self) -> list[Move]:
         """A move that was blocked may work now that another label has held."""
@@ -161,12 +171,8 @@ class Mapper:
             del self._untried[move]
         if outcome != expected:
             self._aim = 0
-        if move == self._again:
-            self._again = None
-        if self._retries[move] < self.retries and self._retried[move] < 3 and not self._again and self.map.is_odd(move):
-            self._retries[move] += 1
-            self._retried[move] += 1
-            self._again = move
+        if self.retries and move not in self._retries and self.map.is_odd(move):
+            self._retries[move] = 0
             self._plan_again()
 
     def _arrive(self, arrival: Arrival) -> None:

@@ -96,7 +96,9 @@ class Map:
         counts = self._outcomes[move]
         return max(counts, key=counts.__getitem__)
 
-    def route(self, start: int, worth: Callable[[Move], float | None], most: float, is_closed: Callable[[int], bool]) -> list[Move]:
+    def route(
+        self, start: int, worth: Callable[[Move], float | None], most: float, is_closed: Callable[[int], bool]
+    ) -> list[Move]:
         """The way to the move with the best worth for its distance: that move first, and the next to take last.
 
         :param worth: None or 0 for a move that is not wanted. If none in reach is wanted, the route is empty.

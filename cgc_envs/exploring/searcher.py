@@ -58,8 +58,8 @@ class Searcher(Mapper):
         self._doubts: Counter[int] = Counter()
         self._fruitless: Counter[int] = Counter()  # by a stage's steps
         self._aims = [
-            self._try_again,
             self._try_new_moves,
+            self._try_again,
             self._repeat_steps,
             self._meet_needs,
             self._stop_doubting,

@@ -118,7 +118,7 @@ def guide_from_data(
 def _unseen_steps(inference: Inference, paths: Paths) -> list[str]:
     """What the data never showed and an agent is likely to need."""
     problem, marginals, likely = inference.problem, inference.posterior.mixture.marginals, []
-    for site, way, cells, _ in paths.goals:
+    for site, way, cells, *_ in paths.goals:
         if way is not Way.GUESS and (cells or way is Way.FINISH):
             continue
         thing = problem.owners.get(site.label or "")

@@ -1,4 +1,4 @@
-"""The parts of a guide to hidden things, beside its model. Evidence is the bytes that `planning/evidence.py` defines."""
+"""The parts of a guide to hidden things, beside its model. `planning/evidence.py` defines the evidence."""
 
 from typing import Protocol
 

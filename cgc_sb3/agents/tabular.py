@@ -9,12 +9,14 @@ import gymnasium as gym
 import numpy as np
 
 from cgc_envs.arrays import Array, with_room
+from cgc_envs.data.episodes import Episodes
 from cgc_envs.errors import InputError, check_count, check_fraction
 from cgc_envs.files import PathLike, open_archive, write_archive
 from cgc_envs.lookup import find_attribute
 from cgc_envs.machines.machine import RewardMachine
 from cgc_envs.wrappers.relabelling import Relabeller
 from cgc_sb3.agents import tabular_kernels as kernels
+from cgc_sb3.agents.logged_experience import logged_experience
 from cgc_sb3.agents.q_table import Key, QTable, key_of, limits_of, parts_of
 from cgc_sb3.agents.tabular_compiled import CompiledLoop
 from cgc_sb3.agents.tabular_plain import PlainLoop
@@ -112,6 +114,21 @@ class QLearning:
             self._logged += len(log)
             self.num_timesteps, steps, episodes = self.num_timesteps + taken, steps - taken, episodes - len(log)
         self._left_at = _trace_of_use(self.env)
+        return self
+
+    def learn_from(self, data: Episodes) -> Self:
+        """Learn from a log's steps, as the environment would have shown and shaped them. They count as no timesteps.
+
+        :param data: A log of this environment, which must be under `GuidedShaping`.
+        """
+        rate, gamma, _ = self._settings()
+        table = self.table
+        for step in logged_experience(data, self.env, in_other_states=True, seed=self._seed):
+            row, next_row = table.row(key_of(step.obs)), table.row(key_of(step.next_obs))
+            action = int(step.action) - self._first_action
+            kernels.update_one(
+                table.values, row, action, float(step.reward), next_row, bool(step.terminated), rate, gamma
+            )
         return self
 
     def predict(

@@ -1,7 +1,7 @@
 """What SAC and TD3 share."""
 
 import math
-from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -20,15 +20,20 @@ class DriftingNoise(OrnsteinUhlenbeckActionNoise):
     """Noise that keeps its direction for a while. Independent draws cancel out, and never reach a distant goal.
 
     :param shape: That of an action.
-    :param deviation: Gives its standard deviation at the time.
+    :param deviations: Its standard deviation at first, and at last.
+    :param fading_steps: How many draws it takes to fall from one to the other.
     """
 
-    def __init__(self, shape: tuple[int, ...], deviation: Callable[[], float]) -> None:
+    def __init__(self, shape: tuple[int, ...], deviations: tuple[float, float], fading_steps: float) -> None:
         super().__init__(np.zeros(shape), np.full(shape, math.sqrt(2 / NOISE_MEMORY)), 1 / NOISE_MEMORY, dt=1)
-        self.deviation = deviation
+        self.deviations = deviations
+        self.fading_steps = fading_steps
+        self.draws = 0
 
     def __call__(self) -> Array:
-        return np.asarray(super().__call__() * self.deviation())
+        deviation = np.interp(self.draws, [0, self.fading_steps], self.deviations)
+        self.draws += 1
+        return np.asarray(super().__call__() * deviation)
 
 
 class ActorCriticLearner(OffPolicyLearner):
@@ -56,12 +61,13 @@ class ActorCriticLearner(OffPolicyLearner):
     default_steps = 50_000
     steps_between_saves = 256
 
+    @classmethod
+    def model_arguments(cls, values: Any, env: Any, steps: int) -> dict[str, Any]:
+        final = min(values.final_action_noise, values.action_noise)  # so that action_noise=0 turns it off
+        fading_steps = max(1.0, values.exploration_fraction * steps / getattr(env, "num_envs", 1))
+        noise = DriftingNoise(env.action_space.shape, (values.action_noise, final), fading_steps)
+        return super().model_arguments(values, env, steps) | {"action_noise": noise}
+
     def build(self) -> None:
         super().build()
-        self.model.action_noise = DriftingNoise(self.model.action_space.shape, lambda: self._noise_deviation())
-
-    def _noise_deviation(self) -> float:
-        values = self.values
-        faded = min(1.0, self.steps / max(1.0, values.exploration_fraction * self.settings.steps))
-        final = min(values.final_action_noise, values.action_noise)  # so that action_noise=0 turns it off
-        return float(values.action_noise * (1 - faded) + final * faded)
+        self.model.action_noise.draws = self.steps // self.n_worlds

@@ -59,7 +59,9 @@ class Tuned:
 
     def shaping(self, guide: str, learner: "type[Learner]") -> str:
         """The one that goes with a guide."""
-        if guide == "task" and learner.takes_shaping:
+        if not learner.takes_shaping:
+            return "none"
+        if guide == "task":
             return self._named("shaping", "none")
         return {"branching": "progress", "linear": learner.linear_shaping}.get(guide, "none")
 

@@ -28,7 +28,7 @@ from cgc_sb3.runs.settings import Settings
 from cgc_sb3.runs.tables import EpisodeLog, write_csv
 from cgc_sb3.user_modules import name_of, source_of
 
-VERSION = 2
+VERSION = 3
 LIBRARIES = ("cgc-rl", "gymnasium", "numpy", "stable-baselines3", "torch")
 RECORD = "run.json"
 CHECKPOINT = "checkpoint.npz"
@@ -40,7 +40,7 @@ LOCK = ".lock"
 
 
 class Record(Schema):
-    """`run.json`. Format 1 had no `run_id` and no digests."""
+    """`run.json`. Format 1 had no `run_id` and no digests, and format 2 no `refusal`."""
 
     version: int
     run_id: str | None = None
@@ -56,6 +56,8 @@ class Record(Schema):
     observational_steps: int | None = None
     data_digest: str | None = None
     guide_digest: str | None = None
+    refusal: str | None = None
+    """Why the default guide from data was refused, if it was."""
 
 
 def digest(contents: bytes) -> str:
@@ -145,7 +147,7 @@ class RunFolder:
         if self.path.is_file() or (names and not (LOCK in names and names <= {LOCK, GUIDE, MACHINE, INPUTS})):
             raise InputError(f"{self.path} is not a run, or a damaged one: it has no {RECORD}")
 
-    def create(self, settings: Settings, guide: Guide | None, data: Episodes | None) -> None:
+    def create(self, settings: Settings, guide: Guide | None, logs: list[Episodes], refusal: str | None) -> None:
         """Copies the files that the environment reads, so that the run can be moved. The record comes last."""
         copies = {}
         for name, value in settings.env_args.items():
@@ -156,11 +158,12 @@ class RunFolder:
         if guide is not None and guide.has_machine:
             guide.machine.save(self.path / MACHINE)
         logged: dict[str, Any] = {}
-        if data is not None:
+        if logs:
+            logged = {"observational_episodes": sum(map(len, logs)), "data_digest": data_digest(logs[0])}
+            logged["observational_steps"] = sum(log.steps for log in logs)
+        if settings.needs_data:
             found: Any = guide
             found.save(self.path / GUIDE)
-            logged = {"observational_episodes": found.data_episodes, "observational_steps": found.data_steps}
-            logged["data_digest"] = data_digest(data)
         record = Record(
             version=VERSION,
             run_id=uuid.uuid4().hex,
@@ -170,6 +173,7 @@ class RunFolder:
             code_digest=_code_digest(settings.env),
             libraries={name: version(name) for name in LIBRARIES},
             guide_digest=self._guide_digest(settings),
+            refusal=refusal,
             **logged,
         )
         self._write_record(record)

@@ -2,16 +2,21 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from gymnasium import spaces
+from pydantic import Field
 
 from cgc_envs.arrays import Array
+from cgc_envs.data.episodes import Episodes
 from cgc_envs.errors import InputError
 from cgc_envs.guidance.guide import Guide
 from cgc_sb3.runs.facts import WorldFacts
 from cgc_sb3.runs.schema import Fraction, Schema
 from cgc_sb3.runs.settings import Settings, seed_for
+
+StartFromLog = Annotated[bool | None, Field(exclude_if=lambda value: value is None)]
+"""A hyperparameter of off-policy learners: whether the guide's data is their first experience."""
 
 
 class Learner(ABC):
@@ -108,6 +113,10 @@ class Learner(ABC):
         """The rate at this point of the run."""
         done = min(1.0, self.steps / self.settings.steps)
         return float(self.values.learning_rate * (1 - done) + self.values.final_learning_rate * done)
+
+    def learn_from(self, data: Episodes) -> None:
+        """Take a log as the first experience. One with the hyperparameter `start_from_log` must be able to."""
+        raise NotImplementedError
 
     @abstractmethod
     def advance(self, steps: int) -> Array:

@@ -35,7 +35,8 @@ def run_training(
 ) -> Checkpoint:
     """Train from the checkpoint to the end of the run, and keep the checkpoint and the folder up to date."""
     multiple = learner.step_multiple
-    updates = max(1, learner.settings.steps // multiple)  # rounded down, so as to stay within the budget
+    # Rounded down, so as to stay within the budget.
+    updates = max(1, learner.settings.steps // multiple) if learner.settings.steps else 0
     stops = sorted({multiple * math.ceil(updates * number / VALIDATIONS) for number in range(1, VALIDATIONS + 1)})
     stretch, envs = multiple * max(1, learner.steps_between_saves // multiple), dict[Any, Any]()
 
@@ -48,10 +49,15 @@ def run_training(
         return time.monotonic() + max(CHECKPOINT_SECONDS, 30 * (time.monotonic() - began))
 
     folder.rewind_log(checkpoint)
-    if learner.steps and learner.settings.steps > folder.record.settings.steps:
-        save()  # so that the longer budget outlives a kill
+    if not updates:  # a run with no training has one point on its curve
+        _validate(learner, checkpoint, envs)
+    is_extended = learner.steps and learner.settings.steps > folder.record.settings.steps
+    if is_extended or (resumable and not learner.steps and learner.settings.starts_from_log):
+        save()  # so that the longer budget, or the log's experience, outlives a kill
     save_at = time.monotonic() + CHECKPOINT_SECONDS
-    bar = tqdm(desc="Training", total=stops[-1], initial=learner.steps, unit_scale=True, disable=not progress_bar)
+    bar = tqdm(
+        desc="Training", total=stops[-1], initial=learner.steps, unit_scale=True, disable=not (progress_bar and updates)
+    )
     with bar, _tensorboard(folder.path) as board:
         for stop in stops:
             while learner.steps < stop:

@@ -3,7 +3,7 @@
 import sys
 from functools import cache
 from operator import attrgetter
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 import torch as th
@@ -11,6 +11,7 @@ from gymnasium import spaces
 from pydantic import Field
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.utils import LinearSchedule
 from threadpoolctl import ThreadpoolController
 
 from cgc_envs.arrays import Array
@@ -63,8 +64,14 @@ class Sb3Learner(Learner):
         radar: bool = Field(False, exclude_if=lambda radar: not radar)
         """Whether the network sees Water through `RadarExtractor`."""
 
+        def for_copies(self, n_envs: int) -> Self:
+            """These for another number of environments, with as many updates for each step taken."""
+            return self.model_copy(update={"n_envs": n_envs})
+
     model_class: ClassVar[Any]
     policy_class: ClassVar[Any] = "MlpPolicy"
+    stands_alone: ClassVar[bool] = True
+    """Whether the model does all the learning, so that `make_agent` can give it."""
     own_hyperparameters: ClassVar[tuple[str, ...]] = (
         "n_envs",
         "net_arch",
@@ -95,28 +102,43 @@ class Sb3Learner(Learner):
         """The steps that each world takes before the model learns from them."""
         return 1
 
-    def model_arguments(self) -> dict[str, Any]:
-        """The keyword arguments of `model_class`."""
-        arguments: dict[str, Any] = self.values.model_dump(exclude=set(self.own_hyperparameters))
-        return arguments | {
-            "learning_rate": lambda _: self.learning_rate,
-            "policy_kwargs": {"net_arch": self.values.net_arch},
-        }
+    @classmethod
+    def model_arguments(cls, values: Any, env: Any, steps: int) -> dict[str, Any]:
+        """The keyword arguments of `model_class`.
 
-    def build(self) -> None:
-        """Make a fresh model on fresh environments."""
-        env, arguments = BatchVecEnv(self.stack.batch(self.n_worlds)), self.model_arguments()
-        if self.values.radar:
-            arguments["policy_kwargs"] |= radar_for(env, sees_state=not self.needs_machine)
+        :param values: The hyperparameters.
+        :param env: What it trains on.
+        :param steps: For how many steps it is meant to train.
+        """
+        policy_arguments = {"net_arch": values.net_arch}
+        if values.radar:
+            policy_arguments |= radar_for(env, sees_state=not cls.needs_machine)
         else:
-            arguments["policy_kwargs"]["features_extractor_class"] = extractor_for(env.observation_space)
-        policy = self.policy_class
+            policy_arguments["features_extractor_class"] = extractor_for(env.observation_space)
+        arguments: dict[str, Any] = values.model_dump(exclude=set(cls.own_hyperparameters))
+        schedule = LinearSchedule(values.learning_rate, values.final_learning_rate, 1.0)
+        return arguments | {"learning_rate": schedule, "policy_kwargs": policy_arguments}
+
+    @classmethod
+    def new_model(cls, values: Any, env: Any, arguments: dict[str, Any]) -> Any:
+        """An untrained model, from the hyperparameters, its environment and its keyword arguments."""
+        policy = cls.policy_class
         if policy == "MlpPolicy" and isinstance(env.observation_space, spaces.Dict):
             policy = "MultiInputPolicy"
         try:
-            self.model = self.model_class(policy, env, device=self.device, seed=self.seed, **arguments)
+            return cls.model_class(arguments.pop("policy", policy), env, **arguments)
         except (AssertionError, ValueError) as error:  # how SB3 refuses an argument or a space
-            raise InputError(f"{self.settings.algo} cannot be built: {error}") from error
+            raise InputError(f"{cls.model_class.__name__} cannot be built: {error}") from error
+
+    def run_arguments(self) -> dict[str, Any]:
+        """The keyword arguments that follow from the run."""
+        return {"device": self.device, "seed": self.seed, "learning_rate": lambda _: self.learning_rate}
+
+    def build(self) -> None:
+        """Make a fresh model on fresh environments."""
+        env = BatchVecEnv(self.stack.batch(self.n_worlds))
+        arguments = self.model_arguments(self.values, env, self.settings.steps) | self.run_arguments()
+        self.model = self.new_model(self.values, env, arguments)
         self.model.set_logger(Logger(None, []))
 
     def on_step(self, rewards: Array, dones: Array, infos: list[dict[str, Any]]) -> None:

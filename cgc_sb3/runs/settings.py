@@ -44,6 +44,7 @@ def _as_stored(value: Any) -> Any:
         raise InputError(f"a run stores numbers, text, lists, files and machines, not {value!r:.80}") from None
 
 
+Steps = Annotated[int, whole_number(0, 10**12)]
 GuideName = Annotated[str, one_of("guide", defaults.GUIDES)]
 ShapingName = Annotated[
     str, one_of("shaping", defaults.SHAPINGS), AfterValidator(lambda name: "progress" if name == "legs" else name)
@@ -67,7 +68,7 @@ class Options(Controls):
     """What a user may choose, as `train` explains. None leaves the choice to the defaults."""
 
     algo: str | None = None
-    steps: Count | None = None
+    steps: Steps | None = None
     guide: GuideName | None = None
     shaping: ShapingName | None = None
     counterfactual: bool | None = None
@@ -83,7 +84,7 @@ class Settings(Controls):
 
     env: str
     algo: str
-    steps: Count
+    steps: Steps
     seed: Seed
     guide: GuideName
     shaping: ShapingName
@@ -100,6 +101,10 @@ class Settings(Controls):
     def needs_data(self) -> bool:
         """Whether the guide is found from observational data."""
         return self.guide in ("linear", "branching")
+
+    @property
+    def starts_from_log(self) -> bool:
+        return self.needs_data and bool(self.hyperparameters.get("start_from_log"))
 
     @property
     def stack(self) -> EnvStack:
@@ -150,7 +155,7 @@ def with_stored_task(env_id: str, options: Options) -> Options:
     return options.model_copy(update=changes)
 
 
-def _tuned_for(env_id: str) -> defaults.Tuned:
+def tuned_for(env_id: str) -> defaults.Tuned:
     if has_roles(env_id):
         return defaults.Tuned("roles", env_id)
     return defaults.Tuned(env_id if is_ours(env_id) else "other-environments")
@@ -205,7 +210,7 @@ def complete(env: str | MakeEnv, options: Options, seed: int = 0) -> Settings:
     if options.agents and is_world(env):
         check_count("agents", options.agents, high=MAX_AGENTS)
     world = facts_of(stack, as_problem(options.problem))
-    tuned = _tuned_for(env)
+    tuned = tuned_for(env)
     algo = _algorithm(options.algo, tuned, world)
     learner = learner_class(algo)
     guide = options.guide or learner.default_guide or defaults.default_guide(world)
@@ -219,7 +224,7 @@ def complete(env: str | MakeEnv, options: Options, seed: int = 0) -> Settings:
     settings = Settings(
         env=env,
         algo=algo,
-        steps=options.steps or steps,
+        steps=steps if options.steps is None else options.steps,
         seed=check_count("seed", seed, low=0, high=2**128),
         guide=guide,
         shaping=shaping,
@@ -231,6 +236,8 @@ def complete(env: str | MakeEnv, options: Options, seed: int = 0) -> Settings:
         **{control: getattr(options, control) for control in Controls.model_fields},
         hyperparameters=learner.Hyperparameters.parse(values).changed(options.hyperparameters).model_dump(),
     )
+    if learner.default_steps:
+        check_count("steps", settings.steps)
     _check_controls(settings, world)
     _check_guide(settings, world)
     learner.check(settings, world)

@@ -1,24 +1,30 @@
 """`train`: starting a run, or carrying on with one."""
 
+import warnings
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import cgc_envs
 from cgc_envs.data.episodes import Episodes
-from cgc_envs.errors import InputError
+from cgc_envs.errors import InputError, NoGuidanceError
 from cgc_envs.files import PathLike
 from cgc_envs.guidance.guide import Guide
 from cgc_envs.guidance.inference.problem import Problem
 from cgc_envs.machines.given_task import Tasks
+from cgc_sb3.agents.logged_experience import UnusableLogError
 from cgc_sb3.environments import MakeEnv, full_id, has_roles, task_of
 from cgc_sb3.runs.agent import restore_learner
 from cgc_sb3.runs.algorithms import learner_class
 from cgc_sb3.runs.checkpoint import Checkpoint
 from cgc_sb3.runs.defaults import default_data
-from cgc_sb3.runs.facts import own_problem
+from cgc_sb3.runs.facts import facts_of, own_problem
 from cgc_sb3.runs.folder import RunFolder, check_unused, comparable, data_digest, locked
 from cgc_sb3.runs.loop import run_training
 from cgc_sb3.runs.settings import Options, Settings, as_problem, complete, seed_for, with_stored_task
+
+FOR_DATA = ("problem", "data_steps", "data_env_args", "prior")
+"""The options that only a guide from data takes."""
 
 
 def train(
@@ -59,7 +65,8 @@ def train(
     :param task: What pays in the environment's place: a task's name, a machine, its file or a formula.
         Several, in a list or in a dict by name, take turns.
     :param problem: What is hidden in which places, or its file, in place of the environment's own.
-    :param guide: What the agent is shown: "none", "task", or a "linear" or "branching" plan from data.
+    :param guide: What the agent is shown: "none", "task", or a "linear" or "branching" plan from data. If it is left
+        out and the data fails the guide's checks, the run warns and takes "task".
     :param shaping: "none", "potential", "paper" or "progress".
     :param counterfactual: Also learn from each step under other machine states.
     :param agents: The size of a team.
@@ -92,7 +99,7 @@ def train(
             if folder.code_has_changed:
                 raise InputError(f"{folder.record.modules[0]} has changed since {out} began: restore it, or start anew")
             settings = _resumed_settings(folder, None if callable(env) else env, seed, options)
-            _check_same_data(folder, _given_data(settings, data))
+            _check_same_data(folder, data)
             return _resume(folder, settings, device, progress_bar, resumable)
 
     def check_free() -> None:
@@ -105,12 +112,26 @@ def train(
     if env is None:
         raise InputError(f"name the environment to train on: there is no run in {out} to resume")
     settings = complete(env, options, 0 if seed is None else seed)
-    found, data = _find_guide(settings, _given_data(settings, data))
+    data, map_data = _logs_for(settings, _given_data(settings, data))
+    refusal = None
+    try:
+        found = _find_guide(settings, data, map_data)
+    except NoGuidanceError as error:
+        if not _may_fall_back(options, settings):
+            raise
+        refusal = str(error)
+        warnings.warn(f"Guiding by the task's machine alone, since {refusal}.", stacklevel=2)
+        plainer = {name: Options.model_fields[name].default for name in FOR_DATA} | {"guide": "task"}
+        settings = complete(settings.env, options.model_copy(update=plainer), settings.seed)
+        found = _find_guide(settings, None, None)
     learner = learner_class(settings.algo)(settings, found, device)  # every mistake shows before anything is written
+    if data is not None and settings.starts_from_log:
+        with suppress(UnusableLogError):  # it then learns from its own steps alone
+            learner.learn_from(data)
     with locked(folder.path):
         check_free()  # another process may have got there meanwhile
-        folder.create(settings, found, data)
-        del data  # it may be large
+        folder.create(settings, found, [log for log in (data, map_data) if log is not None], refusal)
+        del data, map_data  # they may be large
         return run_training(folder, learner, Checkpoint(), progress_bar, resumable)
 
 
@@ -125,18 +146,33 @@ def _given_data(settings: Settings, data: Episodes | PathLike | None) -> Episode
     return Episodes.load(data) if problem is None else Episodes.load(data, problem.position_columns)
 
 
-def _find_guide(settings: Settings, data: Episodes | None) -> tuple[Guide | None, Episodes | None]:
-    if settings.guide == "none":
-        return None, None
+def _logs_for(settings: Settings, data: Episodes | None) -> tuple[Episodes | None, Episodes | None]:
+    """The data for the guide, and any more for its map."""
     if not settings.needs_data:
-        team = {"n_agents": settings.agents} if has_roles(settings.env) else {}
-        return cgc_envs.find_guidance(settings.stack.task or task_of(settings.env, settings.env_args | team)), None
-    env, seed, map_data = _with_problem(settings, {}), seed_for("data", settings.seed), None
+        return None, None
+    seed = seed_for("data", settings.seed)
     if data is None:
-        data = default_data(_with_problem(settings, settings.data_env_args), seed, settings.data_steps)
-    elif data.positions is None and not data.observations:  # labels alone cannot tell progress
-        map_data = default_data(env, seed)
-    return cgc_envs.find_guidance(env, data, settings.guide, map_data=map_data, prior=settings.prior), data
+        return default_data(_with_problem(settings, settings.data_env_args), seed, settings.data_steps), None
+    if data.positions is None and not data.observations:  # labels alone cannot tell progress
+        return data, default_data(_with_problem(settings, {}), seed)
+    return data, None
+
+
+def _find_guide(settings: Settings, data: Episodes | None, map_data: Episodes | None) -> Guide | None:
+    if settings.guide == "none":
+        return None
+    if data is None:
+        team = {"n_agents": settings.agents} if has_roles(settings.env) else {}
+        task = settings.stack.task or task_of(settings.env, settings.env_args | team)
+        return cgc_envs.find_guidance(task)  # type: ignore[no-any-return]
+    env = _with_problem(settings, {})
+    return cgc_envs.find_guidance(env, data, settings.guide, map_data=map_data, prior=settings.prior)  # type: ignore[no-any-return]
+
+
+def _may_fall_back(options: Options, settings: Settings) -> bool:
+    """Whether the guide from data was only a default, and the task's machine can stand in for it."""
+    is_needed = options.guide or options.shaping == "paper" or learner_class(settings.algo).default_guide
+    return not is_needed and facts_of(settings.stack, None).has_task
 
 
 def _with_problem(settings: Settings, changed_args: dict[str, Any]) -> Any:
@@ -150,6 +186,8 @@ def _with_problem(settings: Settings, changed_args: dict[str, Any]) -> Any:
 def _resumed_settings(folder: RunFolder, env: str | None, seed: int | None, options: Options) -> Settings:
     """The run's settings, once all that was given is seen to agree with them."""
     stored = folder.settings()
+    if folder.record.refusal:  # the command that began it also had these, for the guide that was refused
+        options = Options.parse(options.model_dump(exclude_unset=True, exclude=set(FOR_DATA)))
     options = with_stored_task(stored.env, options)
     values = learner_class(stored.algo).Hyperparameters.parse(stored.hyperparameters | options.hyperparameters)
     given = options.model_dump(exclude_unset=True)
@@ -168,8 +206,8 @@ def _resumed_settings(folder: RunFolder, env: str | None, seed: int | None, opti
     return extended
 
 
-def _check_same_data(folder: RunFolder, data: Episodes | None) -> None:
-    if data is None:
+def _check_same_data(folder: RunFolder, given: Episodes | PathLike | None) -> None:
+    if folder.record.refusal or (data := _given_data(folder.settings(), given)) is None:
         return
     stored = folder.record.data_digest or folder.record.observational_steps  # format 1 has only the size
     if stored not in (data_digest(data), data.steps):

@@ -10,7 +10,7 @@ from scipy.sparse import csgraph
 from cgc_envs.arrays import Array
 from cgc_envs.data.episodes import Episodes
 from cgc_envs.errors import NoGuidanceError
-from cgc_envs.guidance.model.dependence import dependence_on, repetition
+from cgc_envs.guidance.model.dependence import dependence_on, is_common, repetition
 from cgc_envs.guidance.model.fitting import has_actions
 from cgc_envs.guidance.model.transitions import Transitions, label_sets_of, number_rows
 from cgc_envs.guidance.positions import MAX_CONTINUOUS_ENTRIES, Located, Positions
@@ -46,7 +46,7 @@ def check_outcomes(
         for name in sorted(data.names):
             _check_history(data, positions, steps, groups, outcomes, name)
         if repeats.evidence > CLEAR_EVIDENCE:
-            group = steps.take(groups == repeats.by_group.argmax())
+            group = steps.take((groups == repeats.by_group.argmax()) & is_common(groups, outcomes))
             shown = [label_sets[number] for number in np.unique(set_of_row[group.rows])]
             moving = frozenset.union(*shown) - frozenset.intersection(*shown)
             is_blocked = (group.targets == group.sources).any() and (group.targets != group.sources).any()

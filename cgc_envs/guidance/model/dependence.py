@@ -13,9 +13,9 @@ from cgc_envs.guidance.model.transitions import number_rows
 
 PRIOR_COUNT = 0.5
 """For each outcome of a group (Jeffreys' prior)."""
-AFFECTED_SHARES = (0.001, 0.01, 0.1, 0.5)
+AFFECTED_SHARES = (0.001, 0.01, 0.03, 0.1, 0.3, 0.7)
 """A dependence may show in a single group, as at a door, or in most of them."""
-REPEAT_CHANCES = (0.5, 0.8, 0.97)
+REPEAT_CHANCES = (0.3, 0.6, 0.85, 0.97)
 
 
 class Finding(NamedTuple):
@@ -70,19 +70,30 @@ def _count_from_here(kinds: Array) -> Array:
     return counts
 
 
+def is_common(groups: Array, outcomes: Array) -> Array:
+    """Marks the transitions that have one of their group's two commonest outcomes."""
+    kinds = number_rows(groups, outcomes)
+    group_of_kind = _owner_of(kinds, groups)
+    order = np.lexsort((-np.bincount(kinds), group_of_kind))
+    ranks = np.empty(len(order), np.int64)
+    ranks[order] = np.arange(len(order)) - group_of_kind[order].searchsorted(group_of_kind[order])
+    return np.asarray(ranks[kinds] < 2)
+
+
 def repetition(episodes: Array, groups: Array, outcomes: Array) -> Finding:
     """The evidence that a group repeats its last outcome within an episode, so that something unseen decides it.
 
-    Each episode is predicted from the other episodes, and from its own steps so far. The arguments are as above.
+    Each episode is predicted from the other episodes, and from its own steps so far. Only a group's two commonest
+    outcomes count, since slips would break up their runs. The arguments are as above.
     """
     kinds = number_rows(groups, outcomes)
     n_seen = np.bincount(_owner_of(kinds, groups))
-    varied = np.flatnonzero(n_seen[groups] > 1)
+    varied = np.flatnonzero((n_seen[groups] > 1) & is_common(groups, outcomes))
     order = varied[np.argsort(groups[varied], kind="stable")]
     episodes, groups, kinds = episodes[order], groups[order], kinds[order]
     known_alike = np.bincount(kinds)[kinds] - _count_from_here(number_rows(kinds, episodes))
     known = np.bincount(groups)[groups] - _count_from_here(number_rows(groups, episodes))
-    chances = (known_alike + PRIOR_COUNT) / (known + PRIOR_COUNT * n_seen[groups])
+    chances = (known_alike + PRIOR_COUNT) / (known + 2 * PRIOR_COUNT)
     again = 1 + np.flatnonzero((np.diff(groups) == 0) & (np.diff(episodes) == 0))
     is_repeated = kinds[again] == kinds[again - 1]
     findings = []

@@ -117,7 +117,7 @@ def reverses(moves: Array, n_cells: int) -> tuple[Array, Array]:
 
 
 def with_guessed_ways_back(model: Model, steps: Transitions) -> Model:
-    """A log of a purposeful agent shows most moves one way only. Guess the other, unless the log shows one-way moves."""
+    """A purposeful agent's log shows most moves one way only. Guess the other, unless it shows one-way moves."""
     logged = model.choices.cells[model.choices.task_states == ANY_STATE]
     n_tried = np.bincount(logged, minlength=model.n_cells)
     moves = distinct_rows(np.column_stack([steps.sources, steps.targets])[steps.sources != steps.targets])[0]

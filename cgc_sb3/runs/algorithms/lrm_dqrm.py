@@ -42,6 +42,7 @@ class LrmLearner(DqnLearner):
 
     model_class = DQRM
     own_hyperparameters = (*DqnLearner.own_hyperparameters, "max_states", "trace_steps", "search_effort")
+    stands_alone = False
     default_guide = "none"
     needs_machine = True
 

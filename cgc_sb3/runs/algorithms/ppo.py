@@ -1,17 +1,32 @@
 """SB3's PPO."""
 
 import math
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from gymnasium import spaces
 from stable_baselines3 import PPO
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecEnvWrapper
 
-from cgc_envs.arrays import Array
 from cgc_envs.errors import InputError
 from cgc_sb3.runs.facts import WorldFacts
 from cgc_sb3.runs.sb3_learner import Sb3Learner
 from cgc_sb3.runs.schema import Count, Fraction, Positive, Size
 from cgc_sb3.runs.settings import Settings
+
+
+class ScaledRewards(VecEnvWrapper):
+    """Multiplies each reward. The returns in `info` stay the task's own."""
+
+    def __init__(self, venv: VecEnv, scale: float) -> None:
+        super().__init__(venv)
+        self.scale = scale
+
+    def reset(self) -> Any:
+        return self.venv.reset()
+
+    def step_wait(self) -> Any:
+        obs, rewards, dones, infos = self.venv.step_wait()
+        return obs, rewards * self.scale, dones, infos
 
 
 class PpoLearner(Sb3Learner):
@@ -25,6 +40,10 @@ class PpoLearner(Sb3Learner):
         ent_coef: Fraction = 0.02
         clip_range: Fraction = 0.2
         reward_scale: Positive = 1.0
+
+        def for_copies(self, n_envs: int) -> Self:
+            n_steps = max(2, round(self.n_steps * self.n_envs / n_envs))
+            return super().for_copies(n_envs).model_copy(update={"n_steps": n_steps})
 
     model_class: ClassVar[Any] = PPO
     own_hyperparameters = (*Sb3Learner.own_hyperparameters, "reward_scale")
@@ -41,17 +60,20 @@ class PpoLearner(Sb3Learner):
     def steps_between_updates(self) -> int:
         return int(self.values.n_steps)
 
-    def model_arguments(self) -> dict[str, Any]:
-        arguments = super().model_arguments()
+    @classmethod
+    def model_arguments(cls, values: Any, env: Any, steps: int) -> dict[str, Any]:
+        arguments = super().model_arguments(values, env, steps)
         arguments["policy_kwargs"]["optimizer_kwargs"] = {"fused": True, "eps": 1e-5}
         # Equal minibatches, whatever the size of the team.
-        rollout = self.step_multiple * self.team_size
-        minibatches = max(1, round(rollout / self.values.batch_size))
+        rollout = values.n_steps * getattr(env, "num_envs", 1)
+        minibatches = max(1, round(rollout / values.batch_size))
         return arguments | {"batch_size": max(2, math.ceil(rollout / minibatches))}
 
-    def on_step(self, rewards: Array, dones: Array, infos: list[dict[str, Any]]) -> None:
-        super().on_step(rewards, dones, infos)
-        rewards *= self.values.reward_scale
+    @classmethod
+    def new_model(cls, values: Any, env: Any, arguments: dict[str, Any]) -> Any:
+        if values.reward_scale != 1:
+            env = ScaledRewards(env if isinstance(env, VecEnv) else DummyVecEnv([lambda: env]), values.reward_scale)
+        return super().new_model(values, env, arguments)
 
 
 LEARNER = PpoLearner

@@ -17,8 +17,9 @@ class RecurrentPpoLearner(PpoLearner):
     policy_class = FusedLstmPolicy
     has_memory = True
 
-    def model_arguments(self) -> dict[str, Any]:
-        arguments = super().model_arguments()
+    @classmethod
+    def model_arguments(cls, values: Any, env: Any, steps: int) -> dict[str, Any]:
+        arguments = super().model_arguments(values, env, steps)
         arguments["policy_kwargs"]["lstm_hidden_size"] = arguments.pop("lstm_hidden_size")
         return arguments
 
