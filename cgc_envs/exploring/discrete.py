@@ -1,7 +1,8 @@
 """Exploring a discrete position. What the log shows decides which explorer leads.
 
 A `Mapper` begins, over all that the observation tells. If the same move brings other labels, things are hidden, and a
-`Searcher` takes over, on positions alone. If the map itself changes, each episode gets a `Mapper` of its own.
+`Searcher` takes over, on positions alone. If the map itself changes, each episode gets a `Mapper` of its own. If
+many moves slip, a `Drifter` takes over.
 """
 
 import random
@@ -10,6 +11,7 @@ from collections.abc import Hashable
 import numpy as np
 
 from cgc_envs.arrays import Numbering
+from cgc_envs.exploring.drifter import Drifter
 from cgc_envs.exploring.episode import Episode, Surroundings
 from cgc_envs.exploring.mapper import Arrival, Mapper
 from cgc_envs.exploring.notebook import each_label
@@ -27,6 +29,8 @@ STEPS_PER_MOVE = 10
 """For each (cell, action) of a map with hidden things, since a larger one takes more searching."""
 STATES_PER_POSITION = 12
 """With more, the observation has a clock or noise in it, and only positions are mapped."""
+SLIPPERY_SHARE = 0.3
+"""Of moves that do not end as expected."""
 CHANGING_SHARE = 0.1
 """The map changes if this share of its positions have a move that keeps to one outcome only within an episode."""
 
@@ -54,9 +58,11 @@ class DiscreteExplorer:
         self._reads_extras = reads_extras
         self._cells: Numbering[Hashable] = Numbering()
         kind = Searcher if self._is_hidden and not self._map_changes else Mapper
-        self._leader = kind(len(self._surroundings.actions), self._rng, lambda labels: self._episode.would_end(labels))
-        if self._surroundings.hides_things:  # a guide to them assumes nothing that retries could test
-            self._leader.retries = 0
+        self._leader: Mapper | Drifter = kind(
+            len(self._surroundings.actions), self._rng, lambda labels: self._episode.would_end(labels)
+        )
+        if self._surroundings.hides_things:  # a guide to them assumes less that retries could test
+            self._leader.retries //= 5
 
     @property
     def n_cells(self) -> int:
@@ -117,6 +123,8 @@ class DiscreteExplorer:
         if self._map_changes or self._has_too_many_states() or self._is_hidden != isinstance(self._leader, Searcher):
             self._labels_after.clear()
             self._start_over(reads_extras=False)
+        elif type(self._leader) is Mapper and self._leader.map.surprise_share > SLIPPERY_SHARE:
+            self._leader = Drifter(len(self._surroundings.actions), self._rng)
 
     def _shows_a_changing_map(self) -> bool:
         if self._reads_extras and len(self._cells) > len(self._positions):  # the observation may tell what changes

@@ -36,7 +36,7 @@ class Surroundings:
         problem = find_attribute(env, "problem")
         self.hides_things = isinstance(problem, Problem) and bool(problem.things)
         self.task_ends_episodes = bool(find_attribute(env, "machine_pays"))
-        task = find_attribute(env, "machine") if self.task_ends_episodes else getattr(problem, "task", None)
+        task: Any = find_attribute(env, "machine") if self.task_ends_episodes else getattr(problem, "task", None)
         is_readable = task is not None and all(name in self.propositions for name in task.propositions)
         self.task = MachineTable(task, self.propositions) if is_readable else None
         self.task_labels = self.propositions.mask(task.propositions) if is_readable else 0

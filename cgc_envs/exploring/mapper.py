@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from cgc_envs.exploring.moves import FATAL, Map, Move
@@ -61,6 +61,7 @@ class Mapper:
         for move in self._retries:
             self._tried_after[move] = 0
         self._held = 0  # every label that has held in the episode
+        self._odd_moves_made: list[Move] = []
         self._spare_tries = SPARE_TRIES
         self._routes: Counter[Move] = Counter()
         self._plan_again()
@@ -96,7 +97,9 @@ class Mapper:
     # The aims, most pressing first. Each gives a route, which is empty if there is nothing for it to do.
 
     def _try_again(self) -> list[Move]:
-        due = {move for move, count in self._retries.items() if count < RETRIES_PER_MOVE and self.map.is_odd(move)}
+        due = {
+            move for move in self._moves_to_retry() if self._retries[move] < RETRIES_PER_MOVE and self.map.is_odd(move)
+        }
         due = {move for move in due if self._routes[move] < RETRIES_PER_EPISODE} if self.retries else set()
         route = self._route_to(due.__contains__) if due else []
         if route:
@@ -145,6 +148,9 @@ class Mapper:
             self._tries_wanted += 1
         return route
 
+    def _moves_to_retry(self) -> Iterable[Move]:
+        return self._retries
+
     def _blocked_moves(self) -> list[Move]:
         return [move for move, target in self.map.target.items() if target == move.cell]
 
@@ -165,18 +171,21 @@ class Mapper:
     def _learn(self, move: Move, outcome: int, arrival: Arrival, may_have_opened: bool) -> None:
         expected = self.map.target[move]
         self._route = self._route[:-1] if outcome == expected else []
+        begun = (arrival.labels & ~self._labels) >> 1
         self._arrive(arrival)
-        self.map.learn(move, outcome, arrival.labels >> 1, may_have_opened)
+        self.map.learn(move, outcome, begun, may_have_opened)
         if move in self._untried and self._is_known(move):
             del self._untried[move]
         if outcome != expected:
             self._aim = 0
-        if self.retries and move not in self._retries and self.map.is_odd(move):
-            self._retries[move] = 0
+        if self.retries and move not in self._odd_moves_made and self.map.is_odd(move):
+            self._retries.setdefault(move, 0)
+            self._odd_moves_made.append(move)
             self._plan_again()
 
     def _arrive(self, arrival: Arrival) -> None:
         self._cell = arrival.cell
+        self._labels: int = arrival.labels
         self._held |= arrival.labels
         if arrival.labels >> 1:
             self._labels_at[arrival.cell] = arrival.labels & ~1

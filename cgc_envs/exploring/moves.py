@@ -38,6 +38,11 @@ class Map:
         return len(self.moves_from)
 
     @property
+    def surprise_share(self) -> float:
+        """Of the moves that were made again. A few surprises at first count for little."""
+        return self._surprises / (self._repeats + 50)
+
+    @property
     def lead_wanted(self) -> int:
         """The lead at which a move is taken as known. It grows with the share of moves that slip."""
         return 1 + sum(self._surprises > share * self._repeats for share in SLIP_SHARES)
@@ -68,7 +73,10 @@ class Map:
         return is_frequent or (UNKNOWN not in usual and not usual.issuperset(counts))
 
     def learn(self, move: Move, outcome: int, labels: int, may_have_opened: bool) -> None:
-        """An odd outcome may be a slip. It is an exception if it comes three times running, or opens the way."""
+        """An odd outcome may be a slip. It is an exception if it comes three times running, or opens the way.
+
+        `labels` are those that began to hold with the move.
+        """
         expected, counts = self.target[move], self._outcomes[move]
         counts[outcome] = counts.get(outcome, 0) + 1
         if self._labels.setdefault((move, outcome), labels) != labels:

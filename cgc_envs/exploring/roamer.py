@@ -19,14 +19,17 @@ Cell = tuple[float, ...]
 FIRST_STEPS = 300
 """Held at random, to show how far a step goes and what each action does."""
 REFIT_GROWTH = 1.25
-CELLS_PER_FLIGHT = 4
+CELLS_PER_FLIGHT = 8
 """A random action is held for the time that it takes to cross up to this many cells."""
 LONGEST_HOLD = 40
-DISTANCE_OFFSET = 10
+DISTANCE_OFFSET = 30
 """A goal scores its worth ÷ (its distance in cells + this), so the very nearest does not always win."""
 UNKNOWN_SHARE = 0.05
 ROAMING_SHARE = 0.2
 TRIAL_EPISODES = 4
+NOVELTY_POWER = 3
+HASTE = 1.5
+"""It aims to go this many times as fast as a brisk step so far."""
 FAR_APART = 4
 """In cells. A label that first holds in places this far apart may belong to a hidden thing."""
 
@@ -63,7 +66,8 @@ class Roamer:
         return sum(visits == 1 for visits in self._visits.values()) >= UNKNOWN_SHARE * len(self._visits)
 
     def has_enough(self, steps: int) -> bool:
-        return self._seeking_episodes >= (MIN_EPISODES if self._may_hide_things() else TRIAL_EPISODES)
+        wanted = MIN_EPISODES if self._may_hide_things() else TRIAL_EPISODES
+        return not self._finds or self._seeking_episodes >= wanted
 
     def play(self, episode: Episode) -> None:
         """Lead through the rest of an episode."""
@@ -71,7 +75,7 @@ class Roamer:
         self._cell: Cell | None = None
         self._observe(-1, episode.position, episode.labels, terminated=False)
         seeks_labels = not self.is_mapping and bool(self._finds) and not self._rng.random() < ROAMING_SHARE
-        self._seeking_episodes += seeks_labels or not (self.is_mapping or self._finds)
+        self._seeking_episodes += seeks_labels
         for action in self._choose_actions(seeks_labels):
             episode.step(action)
             self._observe(action, episode.position, episode.labels, episode.terminated)
@@ -108,7 +112,7 @@ class Roamer:
             if len(self._positions) > REFIT_GROWTH * self._rows_at_fit:
                 self._refit()
             chances = self._chances_of_labels(tried) if seeks_labels else {}
-            route = self._route(chances.get) or self._route(lambda cell: self._visits[cell] ** -3)
+            route = self._route(chances.get) or self._route(self._novelty_of)
             goal = route[-1] if route else self._cell
             held = self._held
             yield from self._steer(route, until_news=bool(chances))
@@ -118,6 +122,11 @@ class Roamer:
                 self._visits[goal] += 1  # so that a cell which cannot be reached is given up
             if self._held == held or not seeks_labels:
                 yield from self._hold(math.ceil(CELLS_PER_FLIGHT * self._crossing_steps))
+
+    def _novelty_of(self, cell: Cell) -> float:
+        """By the visits around it too, since a corner of a well-known room is seldom entered, and yet is not new."""
+        around = [cell, *self._neighbours[cell]]
+        return (len(around) / sum(self._visits[each] for each in around)) ** NOVELTY_POWER / self._visits[cell]
 
     def _chances_of_labels(self, tried: set[tuple[int, Cell]]) -> dict[Cell, float]:
         """By cell, the share of its finds that a label which has not held yet has had there."""
@@ -143,10 +152,11 @@ class Roamer:
         while ahead < len(route) and waited < 3 * self._crossing_steps + 3 and not (until_news and held != self._held):
             here = np.array(self._positions[-1])
             shift = (here - self._positions[-2]) / self._long_steps * (self._actions[-1] >= 0)
-            way = (self._centre_of(route[ahead]) - here) / self._long_steps * np.isfinite(self._sizes)
-            wanted = way / max(float(np.linalg.norm(way)), 1.0)
+            waypoint = (self._centre_of(route[ahead]) + self._centre_of(route[min(ahead + 1, len(route) - 1)])) / 2
+            way = (waypoint - here) / self._long_steps * self._is_mapped
+            wanted = way / max(float(np.linalg.norm(way)) / HASTE, 1.0)
             predicted = self._pushes + shift @ self._momentum
-            yield int((((predicted - wanted) * np.isfinite(self._sizes)) ** 2).sum(axis=1).argmin())
+            yield int((((predicted - wanted) * self._is_mapped) ** 2).sum(axis=1).argmin())
             waited += 1
             if self._cell in number_of and number_of[self._cell] >= ahead:
                 ahead = number_of[self._cell] + 1
@@ -180,8 +190,9 @@ class Roamer:
         rows = np.flatnonzero(actions >= 0)
         self._rows_at_fit = len(positions)
         self._sizes = cell_size_for(positions, rows)
+        self._is_mapped = np.isfinite(self._sizes)
         self._long_steps = long_steps(positions, rows)
-        self._crossing_steps = float(np.mean((self._sizes / self._long_steps)[np.isfinite(self._sizes)]))
+        self._crossing_steps = float(np.mean((self._sizes / self._long_steps)[self._is_mapped]))
         self._pushes, self._momentum, _ = fit_pushes(positions / self._long_steps, rows, actions[rows], self._n_actions)
         self._visits = Counter()
         self._neighbours: defaultdict[Cell, set[Cell]] = defaultdict(set)

@@ -4,7 +4,7 @@ if none works, search. notebook.py defines the kinds of label.
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from cgc_envs.exploring.hunches import Hunches
@@ -150,6 +150,13 @@ class Searcher(Mapper):
     def _may_search(self) -> bool:
         steps = self._stage.steps
         return not steps or self._fruitless[steps] < FRUITLESS_SEARCHES + self.notebook.episodes // 10
+
+    def _moves_to_retry(self) -> Iterable[Move]:
+        # An earlier one might come before the things are in place, and a step is not made twice.
+        has_stepped = self._episode.cell in (
+            site.cell for site in self._episode.sites if site.label & self.notebook.steps
+        )
+        return [move for move in self._odd_moves_made[-1:] if not has_stepped and self.map.target[move] != move.cell]
 
     def _is_closed(self, cell: int) -> bool:
         return False  # labels come and go here, so only a move that has been fatal is avoided

@@ -49,7 +49,7 @@ class Positions:
     :param is_whole: Whether positions are whole numbers.
     :param in_info: Whether `info["position"]` comes before the observation.
     :param extras: The key and the index of each further entry of the observation that tells cells apart.
-    :param cuts: The cells that are cut in two.
+    :param cuts: The cells that are cut in two, in order.
     """
 
     def __init__(
@@ -65,7 +65,12 @@ class Positions:
     ) -> None:
         self.cells, self.key, self.columns, self.is_whole, self.in_info = cells, key, list(columns), is_whole, in_info
         self.extras = [(str(extra_key), int(index)) for extra_key, index in extras]
-        self.cuts = {cut[0]: Cut(*cut) for cut in cuts}
+        self.cuts = [Cut(*cut) for cut in cuts]
+        self._cuts_of: dict[int, list[Cut]] = {}  # by the cell as it was before any cut
+        whole_of: dict[int, int] = {}
+        for cut in self.cuts:
+            whole_of[cut.beyond] = whole_of.get(cut.cell, cut.cell)
+            self._cuts_of.setdefault(whole_of[cut.beyond], []).append(cut)
         self.cell_size: list[float] = np.broadcast_to(cell_size, cells.shape[1] - len(extras)).tolist()
         # The second half of a cell that is cut repeats the first's row.
         self._numbers = {tuple(cell): number for number, cell in reversed(list(enumerate(cells.tolist())))}
@@ -75,8 +80,12 @@ class Positions:
     @property
     def arguments(self) -> dict[str, Any]:
         """What makes these positions again, with `cells`."""
-        names = ("key", "columns", "cell_size", "is_whole", "in_info", "extras")
-        return {name: getattr(self, name) for name in names} | {"cuts": list(self.cuts.values())}
+        names = ("key", "columns", "cell_size", "is_whole", "in_info", "extras", "cuts")
+        return {name: getattr(self, name) for name in names}
+
+    def with_cells(self, cells: Array, **changes: Any) -> "Positions":
+        """These positions with other cells, and with some other arguments."""
+        return Positions(cells, **(self.arguments | changes))
 
     @property
     def is_binned(self) -> bool:
@@ -124,8 +133,10 @@ class Positions:
             raise InputError(f"the guide's positions are whole numbers, not {values}: {CHANGED}")
         sizes = [*self.cell_size, *[1] * len(self.extras)]
         number = self._numbers.get(tuple(math.floor(x / size) for x, size in zip(values, sizes)), len(self.cells))
-        cut = self.cuts.get(number)
-        return cut.beyond if cut and sum(map(mul, values, cut.normal)) > cut.threshold else number
+        for cut in self._cuts_of.get(number, ()):
+            if number == cut.cell and sum(map(mul, values, cut.normal)) > cut.threshold:
+                number = cut.beyond
+        return int(number)
 
     def locate(self, obs: Any, info: Info) -> int:
         """The cell of one step or reset."""

@@ -49,9 +49,7 @@ class PlayedBack(gym.Env[Any, Any]):
         self.hides_state = find_attribute(env, "hides_state")
         parts = space.spaces if isinstance(space, spaces.Dict) else {"": space}
         if data.actions is None or data.rewards is None or data.ends is None or not data.actions.size:
-            raise UnusableLogError(
-                f"{data.source} lacks actions, rewards or endings, so no learner can start from it"
-            )
+            raise UnusableLogError(f"{data.source} lacks actions, rewards or endings, so no learner can start from it")
         self._data = data
         self._observations = {key: _logged(data, key, part) for key, part in parts.items()}
         masks = (self.propositions.mask(labels.intersection(self.propositions)) for labels in data.label_sets)

@@ -8,10 +8,12 @@ import numpy as np
 from cgc_envs.arrays import Array, distinct_rows
 from cgc_envs.guidance.model.fitting import reverses
 from cgc_envs.guidance.model.transitions import Transitions
-from cgc_envs.guidance.positions import Cut, Located, Positions, velocities_in
+from cgc_envs.guidance.positions import Cut, Located, velocities_in
 
-LEAST_VISITS = 4
-"""With fewer visits to a cell, it says nothing that no step crosses it."""
+CUTTING_ROUNDS = 6
+SLOWEST_PACE = 0.1
+GOOD_PUSH = 0.2
+"""As a share of the best action's."""
 
 
 def with_walls_cut(located: Located, rows: Array) -> Located:
@@ -22,9 +24,15 @@ def with_walls_cut(located: Located, rows: Array) -> Located:
     :param located: Where each row of a log is.
     :param rows: Those that follow the row before by one step.
     """
+    for _ in range(CUTTING_ROUNDS):
+        located = _cut_once(located, rows)
+    return located
+
+
+def _cut_once(located: Located, rows: Array) -> Located:
     positions, cell_of, coordinates = located
     n_cells = len(positions.cells)
-    best = np.zeros(n_cells)
+    best = np.full(n_cells, -1)
     lines: dict[int, tuple[Array, float]] = {}
     for normal in _directions(1 / np.array(positions.cell_size)):
         for cell, threshold, balance in _uncrossed_lines(coordinates @ normal, cell_of, rows):
@@ -37,7 +45,7 @@ def with_walls_cut(located: Located, rows: Array) -> Located:
         inside = np.flatnonzero(cell_of == cut.cell)
         new_cell_of[inside[coordinates[inside] @ cut.normal > cut.threshold]] = cut.beyond
     cells = positions.cells[[*range(n_cells), *lines]]
-    return Located(Positions(cells, **positions.arguments | {"cuts": cuts}), new_cell_of, coordinates)
+    return Located(positions.with_cells(cells, cuts=positions.cuts + cuts), new_cell_of, coordinates)
 
 
 def _directions(per_cell: Array) -> list[Array]:
@@ -62,9 +70,8 @@ def _uncrossed_lines(heights: Array, cell_of: Array, rows: Array) -> list[tuple[
     gaps = np.flatnonzero((np.diff(cells) == 0) & (lows[1:] > reached[:-1] + 1e-6))
     below = visits[gaps] - np.append(0, visits)[cells.searchsorted(cells[gaps])]
     above = visits[cells.searchsorted(cells[gaps], "right") - 1] - visits[gaps]
-    is_clear = below + above >= LEAST_VISITS
     columns = cells[gaps], (lows[gaps + 1] + reached[gaps]) / 2, np.minimum(below, above)
-    return list(zip(*(column[is_clear].tolist() for column in columns)))
+    return list(zip(*(column.tolist() for column in columns)))
 
 
 def centres_of(located: Located, rows: Array) -> Array:
@@ -106,12 +113,23 @@ class Steering(NamedTuple):
     pushes: Array
     """(cells, actions, entries)."""
 
+    def paces(self, moves: Array) -> Array:
+        """For each move, how well the best action pushes its way, as a share of a free push. A wall makes it small."""
+        ways = self.centres[moves[:, 1]] - self.centres[moves[:, 0]]
+        lengths = np.linalg.norm(ways, axis=1)
+        gains = np.einsum("mae,me->ma", self.pushes[moves[:, 0]], ways).max(axis=1)
+        free_push = np.median(np.linalg.norm(self.pushes, axis=2).max(axis=1))
+        return np.where(lengths > 0, np.clip(gains / np.maximum(lengths * free_push, 1e-9), SLOWEST_PACE, 1), 1)
+
     def regrets(self, next_cells: Array) -> Array:
-        """(cells, actions): how much less each action gains than the best, on the way to each cell's next."""
+        """(cells, actions): 0 for the actions that push well along the way to each cell's next, and else 1.
+
+        A choice among several keeps an agent from pushing at a wall for ever.
+        """
         ways = self.centres[next_cells] - self.centres
-        ways /= np.maximum(np.linalg.norm(ways, axis=1, keepdims=True), 1e-9)
         gains = np.einsum("cae,ce->ca", self.pushes, ways)
-        return np.asarray(gains.max(axis=1, keepdims=True) - gains)
+        best = gains.max(axis=1, keepdims=True)
+        return np.asarray((gains < GOOD_PUSH * best) & (best > 0), float)
 
 
 def fit_pushes(points: Array, rows: Array, actions: Array, n_actions: int) -> tuple[Array, Array, Array]:

@@ -104,6 +104,9 @@ def arrivals(steps: Transitions, moves: Array, n_cells: int) -> Outcomes:
     :param moves: (moves, 2): the source and the target of each.
     :param n_cells: How many cells there are.
     """
+    unentered = np.setdiff1d(np.arange(n_cells), steps.targets)  # episodes only began there, so nothing happens there
+    plain = Transitions._make(np.zeros(len(unentered), column.dtype) for column in steps)._replace(targets=unentered)
+    steps = Transitions._make(map(np.concatenate, zip(steps, plain)))
     kinds, kind_of = _kinds_of(steps)
     shares = np.bincount(kind_of) / np.bincount(steps.targets)[kinds.targets]
     by_cell = sparse.csr_array((shares, (kinds.targets, np.arange(len(shares)))), (n_cells, len(shares)))

@@ -88,13 +88,14 @@ def learn_map(problem: Problem, data: Episodes, located: Located, context: Conte
         located = states.with_telling_entries(located, steps, states.candidate_entries(data, context.entries))
     steps = steps.between(located.cell_of)
     starts = _starts(data, located.cell_of, set_of_row)
-    fit = _fit_continuous if located.positions.is_binned else _fit_discrete
-    choices, outcomes, is_blockable = fit(problem, data, located, steps)
-    model = Model(label_sets, choices, outcomes, starts, is_blockable, lowest_action(data) or 0)
     steering = None
-    if located.positions.is_binned and fitting.has_actions(steps):
-        steering = continuous.learn_steering(located, steps)
-    elif fitting.has_actions(steps):
+    if located.positions.is_binned:
+        steering = continuous.learn_steering(located, steps) if fitting.has_actions(steps) else None
+        fit = _fit_continuous(problem, data, located, steps, steering)
+    else:
+        fit = _fit_discrete(problem, data, located, steps)
+    model = Model(label_sets, fit.choices, fit.outcomes, starts, fit.is_blockable, lowest_action(data) or 0)
+    if fitting.has_actions(steps) and not located.positions.is_binned:
         model = fitting.with_guessed_ways_back(model, steps)
     return LearnedMap(model, located.positions, data, np.arange(len(data.labels)), located.cell_of, [], steering)
 
@@ -142,13 +143,17 @@ def _fit_discrete(problem: Problem, data: Episodes, located: Located, steps: Tra
     return fit
 
 
-def _fit_continuous(problem: Problem, data: Episodes, located: Located, steps: Transitions) -> fitting.Fit:
+def _fit_continuous(
+    problem: Problem, data: Episodes, located: Located, steps: Transitions, steering: continuous.Steering | None
+) -> fitting.Fit:
     checks.check_entries(data, located)
     if not problem.things:
         task_states = replay_task(problem.task, data).before[steps.rows]
         for name in _checked_labels(problem):
             checks.check_zones(data, located, steps, task_states, name)
     moves, durations = continuous.moves_between_cells(located, steps.rows)
+    if steering is not None:
+        durations = durations / steering.paces(moves)
     return fitting.fit_trips(steps, moves, durations, len(located.positions.cells))
 
 

@@ -8,14 +8,14 @@ led over it, even if twenty walks along it went well.
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import bdtrc
 
 from cgc_envs.arrays import Array
 
-ROUNDS = 40
+ROUNDS = 20
 FIRST_SLIP = 0.2
-LEAST_SLIP = 1e-3
-LEAST_COUNT = 0.3
-"""Slips explain an outcome so well that less than this is left for an effect."""
+LEAST_SHARE = 1e-3
+BY_CHANCE = 1e-4
 
 
 class Slips(NamedTuple):
@@ -43,15 +43,29 @@ def fit_slips(counts: Array, cells: Array, is_idle: Array) -> Slips:
         return Slips(counts, exact)
     rates = (1 - FIRST_SLIP) * exact + FIRST_SLIP / (n_actions + 1)
     chances = _shares(counts**2, cells)  # squares start the commonest outcome far ahead
-    for _ in range(ROUNDS):
+    for round_number in range(2 * ROUNDS):
         chances = np.column_stack([chances, is_idle])
         surprises = counts / np.maximum(chances @ rates.T, 1e-300)
         effects = (chances * (surprises @ rates))[:, :-1]
+        if round_number == ROUNDS:
+            effects *= _is_main(effects, cells) | _is_beyond_slips(counts, cells, chances, rates)
         rates = rates * (surprises.T @ chances) + 1e-9 * exact
         rates /= rates.sum(axis=1, keepdims=True)
         chances = _shares(effects, cells) * effects / (effects + 0.5)  # the prior takes about half a count from each
-    is_main = _shares(effects, cells) > 0.5
-    return Slips(effects * ((effects >= LEAST_COUNT) | is_main), rates * (rates >= LEAST_SLIP))
+    return Slips(effects * (_shares(effects, cells) >= LEAST_SHARE), rates * (rates >= LEAST_SHARE))
+
+
+def _is_main(effects: Array, cells: Array) -> Array:
+    most = np.zeros((cells.max() + 1, effects.shape[1]))
+    np.maximum.at(most, cells, effects)
+    return np.asarray(effects >= 0.9 * most[cells])
+
+
+def _is_beyond_slips(counts: Array, cells: Array, chances: Array, rates: Array) -> Array:
+    """Marks the outcomes that followed an action more often than slips into other actions can explain."""
+    by_slips = chances @ (rates * (1 - np.eye(*rates.shape))).T
+    tries = totals_by_cell(counts, cells).astype(np.int64)
+    return np.asarray(bdtrc(counts - 1, tries, np.minimum(by_slips, 1)) < BY_CHANCE)
 
 
 def _shares(values: Array, cells: Array) -> Array:

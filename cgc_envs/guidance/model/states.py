@@ -8,7 +8,7 @@ from cgc_envs.arrays import Array, distinct_rows
 from cgc_envs.data.episodes import Episodes
 from cgc_envs.guidance.model.dependence import dependence_on
 from cgc_envs.guidance.model.transitions import Transitions, number_rows
-from cgc_envs.guidance.positions import MAX_CELLS, Located, Positions
+from cgc_envs.guidance.positions import MAX_CELLS, Located
 
 MAX_ENTRIES = 32
 MAX_VALUES = 16
@@ -48,9 +48,7 @@ def with_telling_entries(located: Located, steps: Transitions, candidates: dict[
             break
         old = located.positions
         cells = np.column_stack([old.cells[pairs[:, 0]], pairs[:, 1]])
-        located = located._replace(
-            positions=Positions(cells, **old.arguments | {"extras": [*old.extras, best]}), cell_of=cell_of
-        )
+        located = located._replace(positions=old.with_cells(cells, extras=[*old.extras, best]), cell_of=cell_of)
         candidates = {entry: values for entry, values in candidates.items() if entry != best}
     return located
 

@@ -268,5 +268,5 @@ def _paths(
 ) -> Paths:
     model = learned.model
     origins = np.bincount(model.starts.cells, model.starts.chances, model.n_cells)
-    longest_move = float(model.choices.durations.max()) if learned.positions.is_binned else 1.0
+    longest_move = float(np.quantile(model.choices.durations, 0.95)) if learned.positions.is_binned else 1.0
     return Paths(goals, table.states, field_of, fields, scale, origins, learned.landmarks, longest_move, travel)

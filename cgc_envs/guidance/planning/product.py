@@ -8,7 +8,7 @@ from scipy.sparse import csgraph
 
 from cgc_envs.arrays import Array, Numbering
 from cgc_envs.errors import NoGuidanceError
-from cgc_envs.guidance.model.model import ANY_STATE, Model
+from cgc_envs.guidance.model.model import ANY_STATE, Model, Outcomes
 from cgc_envs.guidance.model.transitions import number_rows
 from cgc_envs.machines.analysis import counter_bound
 from cgc_envs.machines.machine import RewardMachine, State
@@ -108,7 +108,7 @@ def cross(model: Model, table: TaskTable, states: Array) -> Product:
         number_of = np.zeros(len(is_open), np.int64)
         number_of[kept] = n_choices + np.arange(len(kept))
         n_choices += len(kept)
-        own = outcomes._make(column[in_order[is_open[outcomes.choices[in_order]]]] for column in outcomes)
+        own = Outcomes._make(column[in_order[is_open[outcomes.choices[in_order]]]] for column in outcomes)
         following = table.following[state, own.labels]
         parts.append(
             (

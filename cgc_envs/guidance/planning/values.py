@@ -83,7 +83,7 @@ def distances_to(product: Product, is_goal: Array, stops: Array, extra: Array | 
     shortest_first = np.argsort(lengths, kind="stable")
     edges, first = np.unique(edges[shortest_first], return_index=True)  # SciPy would add up an edge's copies
     backwards = sparse.csr_array((lengths[shortest_first[first]], np.divmod(edges, size)), (size, size))
-    return np.asarray(csgraph.dijkstra(backwards, indices=size - 1)[:-1])
+    return np.asarray(csgraph.dijkstra(backwards, indices=[size - 1])[0, :-1])
 
 
 def solve(product: Product, objective: Objective, order: Array, is_barred: Array | bool = False) -> Solution:
@@ -147,9 +147,11 @@ def forecast(product: Product, solution: Solution, starts: Array, step_limit: in
     chances = starts
     total = steps = clock = 0.0
     while clock < step_limit and chances[chosen_at].sum() > 1e-6:
-        total += chances @ rewards
-        steps += chances @ durations
+        total += float(chances @ rewards)
+        steps += float(chances @ durations)
         clock += chances @ durations / chances.sum()
         chances = forward @ chances
     left = max(step_limit - clock, 0.0)
-    return Forecast(total + left * chances @ idle_rewards, steps + left * chances.sum(), chances[chosen_at].sum())
+    return Forecast(
+        total + left * float(chances @ idle_rewards), steps + left * chances.sum(), chances[chosen_at].sum()
+    )
