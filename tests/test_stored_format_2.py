@@ -30,7 +30,9 @@ ENVIRONMENTS = {
 
 def play(name, guide, mode, actions):
     """A row for each step: the observation, and then the shaped reward."""
-    env = GuidedShaping(SubgoalObservation(ENVIRONMENTS[name](), guide), guide, 0.9, mode)
+    env = GuidedShaping(
+        SubgoalObservation(ENVIRONMENTS[name](), guide), guide, 0.7 if mode == "progress" else 0.9, mode
+    )
     env.reset(seed=0)
     rows = []
     for action in actions:

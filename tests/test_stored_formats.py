@@ -63,7 +63,7 @@ def test_every_algorithms_run_acts_the_same_and_resumes(name, stored, tmp_path, 
     episodes = RunFolder(run).log.read()
     assert train(None, run, resume=True, steps=expected["train_steps"] + 1024).steps == expected["train_steps"] + 1024
     record = json.loads((run / "run.json").read_text())
-    assert record["version"] == 2 and record["settings"]["shaping"] != "legs"
+    assert record["version"] == 3 and record["settings"]["shaping"] != "legs"
     assert np.array_equal(RunFolder(run).log.read()[: len(episodes)], episodes)
     assert evaluate(run, 100)["success_rate"] >= rate - 0.2
 

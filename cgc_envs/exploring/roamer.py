@@ -26,7 +26,7 @@ DISTANCE_OFFSET = 30
 """A goal scores its worth ÷ (its distance in cells + this), so the very nearest does not always win."""
 UNKNOWN_SHARE = 0.05
 ROAMING_SHARE = 0.2
-TRIAL_EPISODES = 4
+TRIAL_EPISODES = 8
 NOVELTY_POWER = 3
 HASTE = 1.5
 """It aims to go this many times as fast as a brisk step so far."""

@@ -50,6 +50,7 @@ class Positions:
     :param in_info: Whether `info["position"]` comes before the observation.
     :param extras: The key and the index of each further entry of the observation that tells cells apart.
     :param cuts: The cells that are cut in two, in order.
+    :param fills_gaps: Whether a position off the map belongs to the nearest cell.
     """
 
     def __init__(
@@ -62,9 +63,11 @@ class Positions:
         in_info: bool = False,
         extras: Sequence[Sequence[Any]] = (),
         cuts: Sequence[Sequence[Any]] = (),
+        fills_gaps: bool = False,
     ) -> None:
         self.cells, self.key, self.columns, self.is_whole, self.in_info = cells, key, list(columns), is_whole, in_info
         self.extras = [(str(extra_key), int(index)) for extra_key, index in extras]
+        self.fills_gaps = fills_gaps
         self.cuts = [Cut(*cut) for cut in cuts]
         self._cuts_of: dict[int, list[Cut]] = {}  # by the cell as it was before any cut
         whole_of: dict[int, int] = {}
@@ -80,7 +83,7 @@ class Positions:
     @property
     def arguments(self) -> dict[str, Any]:
         """What makes these positions again, with `cells`."""
-        names = ("key", "columns", "cell_size", "is_whole", "in_info", "extras", "cuts")
+        names = ("key", "columns", "cell_size", "is_whole", "in_info", "extras", "cuts", "fills_gaps")
         return {name: getattr(self, name) for name in names}
 
     def with_cells(self, cells: Array, **changes: Any) -> "Positions":
@@ -132,7 +135,10 @@ class Positions:
         if self.is_whole and any(value % 1 for value in values):
             raise InputError(f"the guide's positions are whole numbers, not {values}: {CHANGED}")
         sizes = [*self.cell_size, *[1] * len(self.extras)]
-        number = self._numbers.get(tuple(math.floor(x / size) for x, size in zip(values, sizes)), len(self.cells))
+        cell = tuple(math.floor(x / size) for x, size in zip(values, sizes))
+        if self.fills_gaps and cell not in self._numbers:
+            self._numbers[cell] = int(((self.cells - cell) ** 2).sum(axis=1).argmin())
+        number = self._numbers.get(cell, len(self.cells))
         for cut in self._cuts_of.get(number, ()):
             if number == cut.cell and sum(map(mul, values, cut.normal)) > cut.threshold:
                 number = cut.beyond

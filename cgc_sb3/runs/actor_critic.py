@@ -31,7 +31,7 @@ class DriftingNoise(OrnsteinUhlenbeckActionNoise):
         self.draws = 0
 
     def __call__(self) -> Array:
-        deviation = np.interp(self.draws, [0, self.fading_steps], self.deviations)
+        deviation = float(np.interp(self.draws, [0, self.fading_steps], self.deviations))
         self.draws += 1
         return np.asarray(super().__call__() * deviation)
 

@@ -52,7 +52,7 @@ def test_it_follows_set_env_or_refuses_and_changes_nothing(linear_guide):
     assert min(rewards_of(model)) < 0
     model.set_env(unshaped := doors("none"))
     assert rewards_of(model) == {0} and model.learn(100).replay_buffer.size() == 104
-    with pytest.raises(InputError, match=r"lack cell.*replay_buffer\.reset"):
+    with pytest.raises(InputError, match=r"lack action, cell.*replay_buffer\.reset"):
         model.set_env(doors("progress"))
     assert model.env is unshaped and model.replay_buffer.size() == 104
     model.replay_buffer.reset()

@@ -140,7 +140,14 @@ def test_a_whole_guided_stack_is_the_same_through_every_interface(doors_guide, s
 
     actions = np.random.default_rng(0).integers(4, size=150)
     expected = episodes(guided(gym.make(DOORS, max_episode_steps=40)), 6, actions)
-    assert expected[1][-1].keys() == {"labels", "position", "is_success", "task_reward", "cell", "previous_cell"}
+    assert expected[1][-1].keys() - {"judged_action"} == {
+        "labels",
+        "position",
+        "is_success",
+        "task_reward",
+        "cell",
+        "previous_cell",
+    }
     batch = BatchVecEnv(guided(gym.make_vec(DOORS, 2, autoreset_mode="Disabled", max_episode_steps=40)))
     np.testing.assert_equal(sb3_episodes(batch, 5, actions, row=1), as_sb3(expected))
     # A team's subgoals are shared out by a rule of their own, so only its info need match.

@@ -1,5 +1,4 @@
 import itertools
-from unittest import mock
 
 import gymnasium as gym
 import numpy as np
@@ -287,5 +286,5 @@ def test_a_team_succeeds_when_its_machine_accepts_though_an_agent_left_before():
         return RewardMachineTask(Labels(Race(), lambda obs, action, time, info: {"end": time == 3}, ["end"]), "F end")
 
     env = TeamBatch([make(), make()])
-    *_, totals = play(env, mock.Mock(remembers_decisions=False, act=lambda *_: np.zeros(6, int)), 0)
+    *_, totals = play(env, lambda *_: np.zeros(6, int), 0)
     assert score(by_team(totals, env))[:2] == (1, 3)

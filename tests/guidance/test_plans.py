@@ -28,7 +28,7 @@ def walk(world, follower, shared, sense=int, limit=400):
     state = follower.start(sense(mask(world.label(None, obs))), locate(obs))
     for steps in range(1, limit):
         aim = follower.aim(state)
-        goal, distances = guide.paths.goals[aim.goal], np.nan_to_num(guide.distances[aim.field], nan=1e6)
+        goal, distances = guide.paths.goals[aim.goal], np.nan_to_num(guide.paths.fields.distances[aim.field], nan=1e6)
         ahead = [locate((*target, *obs[2:])) for target in world.grid.neighbours[cell]]
         action = np.argmin([0 if goal.way is Way.ARRIVE and each in goal.cells else distances[each] for each in ahead])
         ((_, cell, shared, _, done),) = world.move(cell, shared, action)
@@ -184,14 +184,19 @@ def test_alternatives_cycles_and_failure(make_problem, make_log):
 
 
 def test_the_potential_has_no_cliffs(doors_guide):
-    """On reaching a subgoal, the expected potential is what it was a step before, undiscounted."""
+    """On reaching a subgoal, the expected potential is what it was before the trip, undiscounted."""
     paths, states = doors_guide.paths, doors_guide.machine.states
     potentials = dict(zip(states, doors_guide.potentials(states, 0.95)))
     for state, stage in doors_guide.plan.stages.items():
         field = paths.field(stage.subgoal)
-        cell = np.flatnonzero(paths.distances[field] == 1)[0]
-        expected = sum(chance * potentials[target][paths.landings[field, cell]] for chance, target in stage.arrivals)
-        assert potentials[state][cell] == pytest.approx(0.95 * expected) and expected > 0
+        cell = np.nanargmax(paths.fields.steps[field])
+        expected = sum(
+            chance * potentials[target][paths.fields.landings[field, cell]] for chance, target in stage.arrivals
+        )
+        assert (
+            potentials[state][cell] == pytest.approx(0.95 ** paths.fields.steps[field, cell] * expected)
+            and expected > 0
+        )
 
 
 @pytest.mark.parametrize("name", ["doors_guide", "linear_guide"])

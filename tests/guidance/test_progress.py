@@ -1,5 +1,7 @@
 """Progress shaping cannot be farmed."""
 
+import itertools
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -9,9 +11,9 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 import cgc_envs
-from cgc_envs.guidance.follower import UNDER_WAY, MachineFollower
+from cgc_envs.guidance.follower import UNDER_WAY, UNKNOWN_ACTION, MachineFollower
 from cgc_envs.guidance.inference.problem import Site
-from cgc_envs.guidance.shaping import FAILURE_COST, STEP_COST, Shaping
+from cgc_envs.guidance.shaping import STEP_COST, Shaping
 from cgc_envs.wrappers import GuidedShaping, NoisyLabels, SubgoalObservation
 
 DOORS = "cgc/LockedDoors-v0"
@@ -28,8 +30,9 @@ def best_step_on_a_loop(tables, shaping):
     nodes = [(state, follower.start(resting[state], cells[state])) for state in tables.start_states.tolist()]
     numbers, steps = {node: number for number, node in enumerate(nodes)}, []
     for number, (state, plan) in enumerate(nodes):
-        for target, labels, reward, ending in set(outcomes[first[state * 4] : first[state * 4 + 4]]):
-            following, added = shaping.steps[plan, labels, cells[state], cells[target], ending > 0, reward > 0]
+        possible = set(outcomes[first[state * 4] : first[state * 4 + 4]])
+        for action, (target, labels, reward, ending) in itertools.product([0, UNKNOWN_ACTION], possible):
+            following, added = shaping.steps[plan, labels, cells[state], action, cells[target], ending > 0, reward]
             # Past this, a counting machine's states only repeat the pattern.
             is_far = isinstance(following, int) and follower.table.counters[following].sum() > 8
             if not ending and not is_far and follower.aim(following).outcome == UNDER_WAY:
@@ -90,11 +93,14 @@ def test_no_step_but_the_last_pays_under_noise(noisy_guide, seed, miss, false_al
             break
 
 
-def test_failing_costs_more_than_idling_and_finishing_pays():
+@pytest.mark.parametrize("gamma", [None, 0.5, 0.9, 0.999])
+def test_failing_costs_more_than_stepping_back_for_ever_and_finishing_pays(gamma):
     env = gym.make("cgc/Office-v0", task="coffee")
-    env = GuidedShaping(env, cgc_envs.find_guidance(env, cgc_envs.explore(env, seed=0)))
+    env = GuidedShaping(env, cgc_envs.find_guidance(env, cgc_envs.explore(env, seed=0)), gamma, "progress")
     env.reset()
-    assert [env.step(1)[1] for _ in range(2)][-1] == -FAILURE_COST < -STEP_COST / (1 - 0.9)
+    assert [env.step(1)[1] for _ in range(2)][-1] < -2 * STEP_COST / (1 - (gamma or 0.99))
+    env.reset()
+    assert [env.step("URDL".index(move))[1] for move in "DDU"] == [-0.6, -0.3, 0]
     env.reset()
     rewards = [env.step("URDL".index(move))[1] for move in "ULURUULUURRDRDD"]
     assert rewards == [0] * 14 + [1]
@@ -111,6 +117,6 @@ def test_turning_to_and_fro_costs_also_inside_the_place_to_be_looked_at(examples
     for cell in (south, east) * 30:  # until there is no more news
         state = follower.move(state, labels, cell)
     state = follower.assign(state, guide.paths.numbers[Site(None, "room_a")])
-    there = shaping.steps[state, labels, east, south, False, False]
-    back = shaping.steps[there.state, labels, south, east, False, False]
+    there = shaping.steps[state, labels, east, UNKNOWN_ACTION, south, False, 0.0]
+    back = shaping.steps[there.state, labels, south, UNKNOWN_ACTION, east, False, 0.0]
     assert back.state == state and there.added + back.added == pytest.approx(-2 * STEP_COST)

@@ -23,7 +23,7 @@ def run_with(tmp_path, monkeypatch):
 
 def test_a_uniform_prior_forgets_where_things_were(run_with):
     guide = run_with("LockedDoors-v0", prior="uniform").guide()
-    marginals = guide.planner.marginals(guide.planner.ignorance)[:, :-1]
+    marginals = guide.belief.marginals(guide.belief.ignorance)[:, :-1]
     assert np.ptp(marginals, axis=1).max() < 1e-6
 
 

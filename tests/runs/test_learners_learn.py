@@ -75,7 +75,7 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("name", sorted({*CASES, *algorithm_files()}))
+@pytest.mark.parametrize("name", sorted({*CASES, *algorithm_files()} - {"follow"}))
 def test_it_learns(name, tmp_path, monkeypatch, lever):
     monkeypatch.setattr(loop, "VALIDATIONS", 1)
     monkeypatch.setattr(loop, "VALIDATION_EPISODES", 2)

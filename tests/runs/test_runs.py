@@ -52,7 +52,7 @@ def few_validations(monkeypatch):
 
 
 FOR_ROLES, WITH_OPTIONS = ("dqprm", "iql", "central-q"), ("hrm", "deep-hrm")
-LONE = [name for name in algorithm_files() if name not in ("sac", "td3", *FOR_ROLES, *WITH_OPTIONS)]
+LONE = [name for name in algorithm_files() if name not in ("sac", "td3", "follow", *FOR_ROLES, *WITH_OPTIONS)]
 PAIRINGS = [(id, algo) for id in world_ids() for algo in LONE]
 PAIRINGS += [(f"cgc/{name}-v0", algo) for name in ("Office", "Cookie", "LetterWorld") for algo in WITH_OPTIONS]
 PAIRINGS += [("cgc/Water-v0", algo) for algo in ("dqn", "ddqn", "dqrm", "hrm", "q", "ppo", "dqprm")]
@@ -178,7 +178,7 @@ def test_nothing_is_overwritten(taxi_run, tmp_path):
         ("checkpoint.npz", lambda data: data[:-200], "checkpoint.npz: .*damaged"),
         ("guide.npz", lambda data: b"", "guide.npz: .*damaged"),
         ("run.json", lambda data: data[:50], "run.json is damaged"),
-        ("run.json", lambda data: data.replace(b'"version": 2', b'"version": 3'), "format 3 is newer"),
+        ("run.json", lambda data: data.replace(b'"version": 3', b'"version": 4'), "format 4 is newer"),
         ("run.json", lambda data: data.replace(b'"seed": 0,', b""), "'seed' is missing"),
         ("run.json", lambda data: data.replace(b'"gamma": 0.9,', b""), "'gamma' is missing"),
         ("run.json", lambda data: data.replace(b'"gamma": 0.9', b'"gamma": "x"'), "gamma must be a number"),
@@ -344,7 +344,7 @@ def test_clear_spellings_are_understood():
 
 
 def test_every_tuned_entry_is_valid_and_applies_to_something():
-    names = {name: {name, learner_class(name).family} for name in algorithm_files()}
+    names = {name: {name, learner_class(name).family} for name in algorithm_files() if name != "follow"}
     for path in defaults.TUNED.rglob("*.toml"):
         is_general = path.stem in ("every-world", "other-environments", "roles")
         assert is_general or f"{path.parent.name}/{path.stem}" in suite_ids()

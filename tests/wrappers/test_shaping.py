@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from stable_baselines3.common.env_checker import check_env
 
 import cgc_envs
-from cgc_envs.guidance.follower import MachineFollower
+from cgc_envs.guidance.follower import UNKNOWN_ACTION, MachineFollower, Step
 from cgc_envs.guidance.shaping import Shaping
 from cgc_envs.machines.analysis import edges_left
 from cgc_envs.wrappers import GuidedShaping, RewardMachineObservation
@@ -39,7 +39,9 @@ def solve_shaped(id, guide, mode, gamma):
             if not done and numbers.setdefault(following, len(pairs)) == len(pairs):
                 pairs.append(following)
             reward = tables.rewards[outcome]
-            shaped = reward + shaping.added(memory, following[1], labels, cells[state], cells[target], done, reward > 0)
+            shaped = reward + shaping.added(
+                memory, following[1], labels, Step(cells[state], UNKNOWN_ACTION, cells[target], done, reward)
+            )
             rows.append((reward, shaped, numbers.get(following, 0), not done))
     plain, shaped, targets, goes_on = np.reshape(rows, (-1, 4, 4)).transpose(2, 0, 1)
     values, targets = [], targets.astype(int)

@@ -20,6 +20,7 @@ from stable_baselines3.common import atari_wrappers, monitor, vec_env
 import cgc_envs
 from cgc_envs import InputError, RewardMachine
 from cgc_envs import wrappers as ours
+from cgc_envs.guidance.follower import UNKNOWN_ACTION, Step
 from cgc_envs.guidance.shaping import Shaping
 from cgc_envs.lookup import layers
 from cgc_sb3.vec_env import BatchVecEnv
@@ -130,6 +131,7 @@ class Oracle(gym.Wrapper):
         return obs, info
 
     def step(self, action):
+        self.action = int(action) if isinstance(self.action_space, spaces.Discrete) else UNKNOWN_ACTION
         return self.work_out(*self.env.step(action))
 
     def work_out(self, obs, reward, terminated, truncated, info):
@@ -157,7 +159,7 @@ class Oracle(gym.Wrapper):
                 obs = self.joined(obs, self.follower.feature(states[-1]))
             elif len(record) > 1:
                 reward = float(reward) + self.shaping.added(
-                    *states[-2:], masks[-1], *cells[-2:], terminated, reward > 0
+                    *states[-2:], masks[-1], Step(cells[-2], self.action, cells[-1], terminated, float(reward))
                 )
         return obs, reward, terminated, truncated, info
 

@@ -26,7 +26,8 @@ def with_walls_cut(located: Located, rows: Array) -> Located:
     """
     for _ in range(CUTTING_ROUNDS):
         located = _cut_once(located, rows)
-    return located
+    # A gap in the map would be a free way back, and so would let a loop pay.
+    return located._replace(positions=located.positions.with_cells(located.positions.cells, fills_gaps=True))
 
 
 def _cut_once(located: Located, rows: Array) -> Located:
@@ -98,9 +99,9 @@ def moves_between_cells(located: Located, rows: Array) -> tuple[Array, Array]:
     positions, cell_of, coordinates = located
     moves = distinct_rows(np.column_stack([cell_of[rows - 1], cell_of[rows]]))[0]
     has_velocity = (velocities_in(coordinates, rows) & np.isfinite(positions.cell_size)).any()
-    if not has_velocity:  # then a body can go back the way that it came, but from a cell that ends the episode
+    if not has_velocity:  # then a body can go back the way that it came
         back, is_logged = reverses(moves, len(positions.cells))
-        moves = np.vstack([moves, back[~is_logged & np.isin(back[:, 0], moves[:, 0])]])
+        moves = np.vstack([moves, back[~is_logged]])
     centres = centres_of(located, rows)
     return moves, np.maximum(np.linalg.norm(centres[moves[:, 1]] - centres[moves[:, 0]], axis=1), 1.0)
 

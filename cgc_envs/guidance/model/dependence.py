@@ -41,8 +41,8 @@ def _log_likelihoods(parts: Array, outcomes: Array, n_possible: Array, random_sh
     kinds = number_rows(parts, outcomes)
     part_of_kind = _owner_of(kinds, parts)
     totals = np.bincount(parts)
-    if_random = np.bincount(part_of_kind, gammaln(np.bincount(kinds) + PRIOR_COUNT) - gammaln(PRIOR_COUNT))
-    if_random = if_random + gammaln(n_possible * PRIOR_COUNT) - gammaln(totals + n_possible * PRIOR_COUNT)
+    of_counts = np.bincount(part_of_kind, gammaln(np.bincount(kinds) + PRIOR_COUNT) - gammaln(PRIOR_COUNT))
+    if_random = of_counts + gammaln(n_possible * PRIOR_COUNT) - gammaln(totals + n_possible * PRIOR_COUNT)
     if_fixed = np.where(np.bincount(part_of_kind) == 1, -np.log(n_possible), -np.inf)
     return np.asarray(np.logaddexp(np.log(random_share) + if_random, np.log1p(-random_share) + if_fixed))
 

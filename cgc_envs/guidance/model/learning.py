@@ -167,20 +167,18 @@ def learn_from_labels(problem: Problem, data: Episodes) -> LearnedMap:
     is_trip = np.diff(data.episode_of[rows]) == 0
     begins, ends = rows[:-1][is_trip], rows[1:][is_trip]
     times = np.arange(len(cell_of)) if data.times is None else data.times
-    # Each trip may also be made the other way, but never back to the origin.
-    pairs = np.column_stack([cell_of[begins], cell_of[ends]])
-    moves, move_of = distinct_rows(pairs)
+    moves, move_of = distinct_rows(np.column_stack([cell_of[begins], cell_of[ends]]))
     durations = np.full(len(moves), np.inf)
-    np.minimum.at(durations, move_of, (times[ends] - times[begins]).astype(float))
+    np.minimum.at(durations, move_of, (times[ends] - times[begins]).astype(float))  # the quickest logged trip
+    # Each trip may also be made the other way, but never back to the origin. There an agent may wait.
     back, is_logged = fitting.reverses(moves, origin + 1)
     is_added = ~is_logged & (back[:, 1] != origin)
+    moves = np.vstack([moves, back[is_added], [origin, origin]])
+    durations = np.concatenate([durations, durations[is_added], [1.0]])
     label_sets, set_of_row = label_sets_of(data, fixed_labels(problem))
     none = np.zeros(len(rows))
     cells = cell_of[rows]
     visits = Transitions(rows, none, cells, none + NO_ACTION, cells, set_of_row[rows], none > 0, none)
-    moves = np.vstack([moves, back[is_added]])
-    choices, outcomes, is_blockable = fitting.fit_trips(
-        visits, moves, np.append(durations, durations[is_added]), origin + 1
-    )
+    choices, outcomes, is_blockable = fitting.fit_trips(visits, moves, durations, origin + 1)
     model = Model(label_sets, choices, outcomes, _starts(data, cell_of, set_of_row), is_blockable)
     return LearnedMap(model, NO_POSITIONS, data, rows, cells, landmarks)

@@ -30,7 +30,6 @@ FINISH_SHARE = 1e-3
 """Of the largest reward, for completing the task. It breaks ties, as in a task that pays nothing."""
 DETOUR = 1e9
 """For entering a cell that may be blocked, so that any way round comes first."""
-DETOUR_REGRET = 2.0
 LONGEST_SEARCH = 1000
 DEFAULT_STEP_LIMIT = 10_000
 
@@ -161,7 +160,9 @@ def _way_to(goal: Goal, allowed: tuple[bool, ...], learned: LearnedMap, product:
     is_barred = is_needless[product.likeliest()]
     order = np.argsort(distances, kind="stable")
     solution = values.solve(product, objective, order, is_barred)
-    solution.worths[is_barred] = solution.values[product.sources[is_barred]] * scale.discount**DETOUR_REGRET
+    # Only an ending loses a subgoal for good, so any other mistake counts as no more than a step back.
+    step_back = solution.values[product.sources] * scale.discount**2 * (1 - product.mean_by_choice(fails))
+    np.maximum(solution.worths, step_back, out=solution.worths)
     fields = _fields_of(learned, product, objective, solution, order, scale, np.zeros(product.n_nodes))
     if is_enough_to_stand:
         _end_on(fields, is_there.reshape(-1, product.n_cells), goal)
