@@ -3,29 +3,106 @@
 import json
 import re
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from cgc_envs.errors import InputError
 
 TRUE = frozenset(["true", "1", "1.0", "1,0", "1.00", "1,00", "yes"])
 FALSE = frozenset(["false", "0", "0.0", "0,0", "0.00", "0,00", "no", "", "nan", "na", "<na>", "none", "null"])
 _LABEL = re.compile(r"[^\s|,;]+")
-_COLLECTION = re.compile(r"(?:set|frozenset|array)?[\[({](.*)[\])}]", re.DOTALL)
-_ITEM = re.compile(r"""('[^']*'|"[^"]*")(?:\s*:\s*(?:np\.)?([^\s,}_]+))?""")  # a name; in a dict, its value too
+_QUOTED = "'[^']*'|\"[^\"]*\""
+# A type's name and its opening bracket, as in `np.str_(` and `OrderedDict([`. But `at(home)` is a label.
+_TYPE = r"(?:set|frozenset|array|tensor|np\.\w+)\(|[\w.]+\((?=[\[{(<)]|\w+=|None,)"
+_COLLECTION = re.compile(rf"[\[({{]|{_TYPE}")
+_TRUTH_VALUE = re.compile(r"(?:^|[\s,;|:=])(?:np\.)?(?:true|false)_?(?:$|[\s,;|])", re.IGNORECASE)
+# Commas match nothing, because NumPy prints arrays without them.
+_TOKEN = re.compile(
+    rf"""
+    (?P<skipped> dtype=(?:{_QUOTED}|[\w.]+) | device=(?:{_QUOTED}) | shape=\([^()]*\) )
+    | (?P<factory> (?<=defaultdict\() (?:None|<.*?>(?=,)) )
+    | (?P<type> {_TYPE} )
+    | (?P<open> [\[({{] )
+    | (?P<close> [\])}}] )
+    | (?P<colon> [:=] )
+    | (?:<[\w.]+:\ |b)? (?P<quoted> {_QUOTED} ) >?  # also as an enum's value, or as bytes
+    | (?P<bare> [^\s,;|:=()\[\]{{}}]+ (?:\([^()]*\))? )
+    """,
+    re.VERBOSE,
+)
+_MISSING = frozenset(["nan", "<na>", "none", "null"])
 _STEP = re.compile(r"[-+]?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]{1,2})?")
 _AROUND_NUMBERS = re.compile(r"np\.\w+|array|dtype=\w+|[\[\](),;|']")
 
 
+class _Item(NamedTuple):
+    """A name or a value in a printed collection."""
+
+    text: str
+    is_quoted: bool
+
+
 def read_labels(text: str) -> frozenset[str]:
-    """Names separated by spaces or `|`, or a printed list, set or dict of flags."""
+    """Names separated by spaces or `|`, a printed list or set of names, or a printed dict or list of pairs of flags."""
     if "\n" in text and re.search(r"\n[^\n]*[,;\t][^\n]*\n", text):
         raise InputError("a quotation mark on this line is never closed")
-    if collection := _COLLECTION.fullmatch(text.strip()):
-        text = collection[1].partition("dtype=")[0]
-        if items := _ITEM.findall(text):
-            text = " ".join(_unquoted(name) for name, value in items if not value or read_flag(value))
-        else:
-            text = text.strip("[]{}, ")
+    text = text.strip()
+    has_flags = _TRUTH_VALUE.search(text) and not text.isalpha()
+    if has_flags or _COLLECTION.match(text):
+        text = " ".join(_names_that_hold(text))
     return frozenset(_LABEL.findall(text))
+
+
+def _names_that_hold(text: str) -> list[str]:
+    items, shape = _split_collection(text)
+    is_dict = re.fullmatch(r"(i:i)+", shape.replace("(", "").replace(")", ""))
+    is_pairs = re.fullmatch(r"\(+(\(ii\))+\)+", shape) and any(map(_is_flag, items[1::2]))
+    if is_dict or is_pairs:
+        return [name.text for name, value in zip(items[::2], items[1::2]) if read_flag(_plain(value))]
+    if any(item.is_quoted for item in items):
+        items = [item for item in items if item.is_quoted or _plain(item) not in _MISSING]
+    # Taking whatever is left for names would make a label true although its flag is false.
+    has_values = len({item.is_quoted for item in items}) > 1 or any(_plain(item) in ("true", "false") for item in items)
+    if has_values or ":" in shape:
+        raise InputError(f"expected the names of labels, or a true or false for each name, not {text[:80]!r}")
+    return [item.text for item in items]
+
+
+def _split_collection(text: str) -> tuple[list[_Item], str]:
+    """The items, and the shape that they stand in, with an i for each. `[{'a': np.True_}]` has the shape `((i:i))`."""
+    items = []
+    shape = []
+    closers = []  # for each open bracket, what closes it in the shape
+    for token in _TOKEN.finditer(text):
+        match token.lastgroup:
+            case "type":
+                closers.append("")
+            case "open":
+                shape.append("(")
+                closers.append(")")
+            case "close":
+                if not closers:
+                    raise InputError(f"a bracket is never opened in {text[:80]!r}")
+                shape.append(closers.pop())
+            case "colon":
+                shape.append(":")
+            case "quoted":
+                shape.append("i")
+                items.append(_Item(_unquoted(token["quoted"]), is_quoted=True))
+            case "bare":
+                shape.append("i")
+                items.append(_Item(token["bare"], is_quoted=False))
+    if closers:
+        raise InputError(f"a bracket is never closed in {text[:80]!r}")
+    return items, "".join(shape).replace("(i)", "i")  # a flag may be an array of one
+
+
+def _plain(item: _Item) -> str:
+    """A value without NumPy's spelling, as in `np.True_` and `1.`."""
+    return item.text.lower().removeprefix("np.").rstrip("._")
+
+
+def _is_flag(item: _Item) -> bool:
+    return _plain(item) in TRUE or _plain(item) in FALSE
 
 
 def _unquoted(name: str) -> str:
