@@ -16,6 +16,7 @@ from cgc_envs.files import MEGABYTE, PathLike, open_table, open_text
 MAX_BYTES = 4096 * MEGABYTE
 MAX_ROWS = 200_000_000
 CHUNK_ROWS = 512
+_AS_RECORDS = 'from pandas, save it with `reset_index().to_json(path, orient="records")`'
 
 Wanted = Callable[[str, list[str]], bool]
 """Whether to keep a column, from its name and the names of all columns."""
@@ -113,8 +114,14 @@ def _csv_chunks(path: PathLike) -> Iterator[_Chunk]:
 def _json_chunks(path: PathLike) -> Iterator[_Chunk]:
     with open_text(path, MAX_BYTES) as file:
         first = file.readline()
-        texts = [first + file.read()] if first.strip() == "[" else itertools.chain([first], file)  # an indented list
-        numbered = ((line, record) for line, text in enumerate(texts, 1) for record in _records(text, path, line))
+        is_indented = first.strip() in ("[", "{")
+        texts = [first + file.read()] if is_indented else itertools.chain([first], file)
+        objects = ((line, record) for line, text in enumerate(texts, 1) for record in _records(text, path, line))
+        head = list(itertools.islice(objects, 2))
+        if len(head) == 1:
+            line, only = head[0]
+            head = [(line, row) for row in _rows_of(only, path)]
+        numbered = itertools.chain(head, objects)
         while chunk := list(itertools.islice(numbered, CHUNK_ROWS)):
             names = dict.fromkeys(name for _, record in chunk for name in record)
             cells = {name.strip(): [_as_text(record.get(name)) for _, record in chunk] for name in names}
@@ -129,8 +136,23 @@ def _records(text: str, path: PathLike, line: int) -> list[dict[str, Any]]:
         raise InputError(f"{at_line(str(path), line)}expected one JSON object a line ({error})") from None
     records = found if isinstance(found, list) else [found]
     if not all(isinstance(record, dict) for record in records):
-        raise InputError(f"{at_line(str(path), line)}expected one JSON object a line, not {text.strip()[:40]!r}")
+        raise InputError(
+            f"{at_line(str(path), line)}expected one JSON object a line, not {text.strip()[:40]!r}; {_AS_RECORDS}"
+        )
     return records
+
+
+def _rows_of(record: dict[str, Any], path: PathLike) -> list[dict[str, Any]]:
+    """The rows of a file that holds one object: a single row, or the columns that pandas writes by default."""
+    if not record or not all(isinstance(column, dict | list) for column in record.values()):
+        return [record]
+    if "episode" not in (name.strip().lower() for name in record):
+        raise InputError(f"{path}: the file is one JSON object with no column 'episode'; {_AS_RECORDS}")
+    columns = {name: cells if isinstance(cells, dict) else dict(enumerate(cells)) for name, cells in record.items()}
+    index = next(iter(columns.values())).keys()
+    if any(cells.keys() != index for cells in columns.values()):
+        raise InputError(f"{path}: the file is one JSON object of columns, but they do not all have the same rows")
+    return [{name: cells[row] for name, cells in columns.items()} for row in index]
 
 
 def _as_text(value: object) -> str:
