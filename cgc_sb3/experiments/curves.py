@@ -1,6 +1,7 @@
 """Learning curves read from runs, and their summary over seeds."""
 
 import json
+import warnings
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
@@ -135,10 +136,32 @@ def find_curves(folders: Iterable[Path]) -> list[Curve]:
         key = display_name(run.settings.env), name, repr(run.result.get("point", {}))
         namesakes.setdefault(key, {}).setdefault(all_but_the_seed, []).append(run)
     return [
-        Curve(world, name if number == 1 else f"{name} ({number})", sorted(runs, key=lambda run: run.settings.seed))
+        Curve(world, name if number == 1 else f"{name} ({number})", _one_for_each_seed(runs))
         for (world, name, _), groups in namesakes.items()
         for number, runs in enumerate(groups.values(), 1)
     ]
+
+
+def _one_for_each_seed(runs: list[Run]) -> list[Run]:
+    """In order of seed. Runs that share a seed are not independent, and would make an interval too narrow."""
+    by_seed: dict[int, Run] = {}
+    for run in runs:
+        seed = run.settings.seed
+        first = by_seed.setdefault(seed, run)
+        if first is run:
+            continue
+        both = f"{first.folder.path} and {run.folder.path} have the same settings and the same seed, {seed}"
+        if not _have_same_results(first, run):
+            raise InputError(f"{both}, but different results: leave one out, or train it with another --seed")
+        warnings.warn(f"{both}, so they count as one run", stacklevel=2)
+    return [by_seed[seed] for seed in sorted(by_seed)]
+
+
+def _have_same_results(one: Run, other: Run) -> bool:
+    """Apart from the seconds, which differ when a run is repeated."""
+    names = [name for name in PROGRESS_COLUMNS if name != "seconds"]
+    same_curves = all(np.array_equal(one.column(name), other.column(name), equal_nan=True) for name in names)
+    return same_curves and one.result == other.result
 
 
 def _read_run(path: Path) -> Run:
