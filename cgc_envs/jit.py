@@ -59,11 +59,19 @@ class _CacheFiles(CompileResultCacheImpl):
 
 
 class _Cache(FunctionCache):
+    """The cache only saves time, so a full disk or another user's file must not end a run."""
+
     _impl_class = _CacheFiles
 
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        with suppress(OSError):
+            return super().load_overload(sig, target_context)  # type: ignore[no-untyped-call]
+        return None
+
     def save_overload(self, sig: Any, data: Any) -> None:
-        super().save_overload(sig, data)  # type: ignore[no-untyped-call]
-        self._impl.remove_outdated()
+        with suppress(OSError):
+            super().save_overload(sig, data)  # type: ignore[no-untyped-call]
+            self._impl.remove_outdated()
 
 
 def compiled(function: Function, **options: Any) -> Function:

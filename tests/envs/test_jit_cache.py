@@ -57,3 +57,20 @@ def test_a_kernel_is_compiled_again_only_when_a_file_that_it_uses_changes(toy):
     (toy / "rules.py").write_text(SOURCES["rules.py"].replace("+", "-"))
     assert run(toy) == (8, False)
     assert sorted(path.suffix for path in toy.parent.glob("cache/*/*")) == [".nbc", ".nbi"]
+
+
+@pytest.mark.parametrize("limit", [10, 3000], ids=["no room", "room for the index only"])
+def test_a_failed_write_neither_ends_the_run_nor_brings_old_code_back(toy, limit):
+    assert run(toy) == (11, False)
+    (toy / "constants.py").write_text("THRUST = 2\n")
+    quota = f"import resource\nresource.setrlimit(resource.RLIMIT_FSIZE, ({limit}, {limit}))"
+    assert run(toy, quota) == (12, False)
+    assert run(toy) == (12, False)
+
+
+def test_a_cache_that_cannot_be_read_is_passed_over(toy):
+    run(toy)
+    (index,) = toy.parent.glob("cache/*/*.nbi")
+    index.unlink()
+    index.mkdir()  # unlike permissions, this also stops root
+    assert run(toy) == (11, False)
