@@ -1,7 +1,9 @@
 """Sending jobs to processes on this machine, or to a Dask cluster."""
 
+import multiprocessing
 import os
 import shutil
+import sys
 import tempfile
 import threading
 import time
@@ -17,12 +19,22 @@ from cgc_sb3.experiments.job import Job, Outcome, do_job, scratch_prefix
 POOL_ATTEMPTS = 3
 
 
+def _wait_for_end_of(parent: int) -> None:
+    if sys.platform == "win32":
+        # Here an orphan keeps its parent's ID. joblib gives it a handle to wait on, which it does nowhere else.
+        process = multiprocessing.parent_process()
+        assert process is not None
+        process.join()
+    else:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+
+
 def _end_with_parent(parent: int) -> None:
     """A killed command cannot stop its workers, so each watches for itself."""
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
+        _wait_for_end_of(parent)
         for scratch in Path(tempfile.gettempdir()).glob(f"{scratch_prefix()}*"):
             shutil.rmtree(scratch, ignore_errors=True)
         os._exit(1)
