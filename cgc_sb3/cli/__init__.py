@@ -2,6 +2,8 @@
 
 import atexit
 import gc
+import glob
+import os
 import sys
 import warnings
 
@@ -29,10 +31,23 @@ def _collect_garbage_rarely() -> None:
     atexit.register(gc.freeze)  # Python would go over them once more on its way out
 
 
+def _expand_paths(arguments: list[str]) -> list[str]:
+    """Windows' shells leave `~/runs` and `runs/*` to the program. click would also expand the formula `~a U b`."""
+    expanded = []
+    for argument in arguments:
+        if argument == "~" or argument.startswith(("~/", "~\\")):
+            argument = os.path.expanduser(argument)
+        has_wildcard = "*" in argument or "?" in argument
+        matches = sorted(glob.glob(argument, recursive=True)) if has_wildcard else []
+        expanded += matches or [argument]
+    return expanded
+
+
 def main(arguments: list[str] | None = None) -> int:
     """A user's mistake gets one line and exit status 2. Anything else is a bug, and keeps its traceback."""
     if arguments is None:  # the process is ours
         _collect_garbage_rarely()
+        arguments = _expand_paths(sys.argv[1:]) if sys.platform == "win32" else sys.argv[1:]
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
