@@ -5,6 +5,8 @@ import gzip
 import itertools
 import json
 import os
+import sys
+import traceback
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,6 +25,28 @@ MAX_ARCHIVE_BYTES = 8192 * MEGABYTE
 MAX_LINES_ABOVE_HEADER = 50
 PARTIAL = ".partial-"
 """How the name of anything half written starts."""
+_OUR_PACKAGES = ("cgc_envs", "cgc_sb3")
+_FILE_LIBRARIES = ("numpy", "torch", "PIL", "matplotlib", "pygraphviz", "imageio_ffmpeg", "filelock", "tensorboard")
+_OTHER_LIBRARIES = (
+    "click",
+    "tqdm",
+    "gymnasium",
+    "stable_baselines3",
+    "sb3_contrib",
+    "joblib",
+    "distributed",
+    "tornado",
+)
+
+
+def comes_from_user_code(error: BaseException) -> bool:
+    """Whether the error passed through code other than ours, Python's and that of the libraries that we call.
+
+    An `OSError` from there, such as from an environment's `step`, is not about our files, and needs its traceback.
+    """
+    known = {*_OUR_PACKAGES, *_FILE_LIBRARIES, *_OTHER_LIBRARIES, *sys.stdlib_module_names}
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__))
+    return any(module.partition(".")[0] not in known for module in modules)
 
 
 @contextmanager
@@ -100,7 +124,8 @@ def replacing(path: PathLike, overwrite: bool = True) -> Iterator[Path]:
             path.touch(exist_ok=False)
         partial.replace(path)
     except OSError as error:
-        if error.errno and (error.filename is None or PARTIAL in str(error.filename)):
+        is_about_partial = error.filename is None or PARTIAL in str(error.filename)
+        if error.errno and is_about_partial and not comes_from_user_code(error):
             error.filename = str(path)  # the name that the user knows
         raise
     finally:

@@ -6,13 +6,33 @@ import glob
 import os
 import sys
 import warnings
+from typing import Any
 
 import click
 
 from cgc_sb3.cli import experiments, machines, runs, worlds
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+class _UserCodeError(Exception):
+    """Carries an error past click, which takes `EOFError` for Ctrl-D and `BrokenPipeError` for a closed output."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
+class _Group(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (OSError, EOFError) as error:
+            from cgc_envs.files import comes_from_user_code
+
+            if comes_from_user_code(error):
+                raise _UserCodeError(error) from None
+            raise
+
+
+@click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="cgc-rl")
 def cgc() -> None:
     """Reinforcement learning with reward machines in partially observable worlds.
@@ -52,6 +72,8 @@ def main(arguments: list[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
             return int(cgc.main(arguments, prog_name="cgc", standalone_mode=False) or 0)
+    except _UserCodeError as carrier:
+        users_error = carrier.error
     except click.ClickException as error:
         error.show()
         return 2
@@ -67,3 +89,4 @@ def main(arguments: list[str] | None = None) -> int:
             raise
         click.echo(f"Error: {error}", err=True)
         return 2
+    raise users_error  # outside the handler, so that the traceback does not show the carrier
