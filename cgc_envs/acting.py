@@ -52,7 +52,7 @@ def _play_one(env: GuideAdvice, seed: int | None) -> tuple[float, ...]:
         action = int(advised_actions(obs, env.observation_space, env.action_space))
         obs, reward, terminated, truncated, info = env.step(action)
         length += 1
-        total += float(info.get(TASK_REWARD, reward) or 0)
+        total += info.get(TASK_REWARD, float(reward))
     return length, total, float(info.get(IS_SUCCESS, np.nan)), task
 
 

@@ -24,7 +24,8 @@ def reproduce(
 ) -> int:
     """Run an experiment, and draw its figure.
 
-    NAME is locked-doors, ablations, letter-world, office, office-tasks, craft, water, two-keys, memory or teams.
+    NAME is locked-doors, ablations, letter-world, office, office-tasks, craft, water, two-keys, memory, teams or
+    point-maze.
     """
     from cgc_sb3.experiments import plots
     from cgc_sb3.experiments.grid import load_experiment, swept_names

@@ -8,6 +8,7 @@ import gymnasium as gym
 from cgc_envs.envs.registry import world_of
 from cgc_envs.errors import InputError
 from cgc_envs.guidance.inference.problem import Problem
+from cgc_envs.guidance.positions import position_reader
 from cgc_envs.lookup import find_attribute, propositions_of
 from cgc_envs.machines.machine import RewardMachine
 from cgc_envs.machines.several import count_tasks, turn_labels
@@ -36,6 +37,8 @@ class WorldFacts(NamedTuple):
     """Whether its observations are anything but an array of whole numbers."""
     n_tasks: int = 1
     """How many take turns."""
+    is_continuous: bool = False
+    """Whether it has a position that is not made of whole numbers."""
 
 
 def facts_of(stack: EnvStack, problem: Problem | None) -> WorldFacts:
@@ -83,4 +86,12 @@ def _facts_of_other(env: Any, has_team: bool, problem: Problem | None) -> WorldF
         is_surely_mappable=problem is not None,
         team_size=len(env.possible_agents) if has_team else None,
         n_tasks=count_tasks(machine if has_machine else None),
+        is_continuous=has_machine and not has_team and _has_continuous_position(env),
     )
+
+
+def _has_continuous_position(env: Any) -> bool:
+    env.reset(seed=0)
+    env.action_space.seed(0)
+    obs, _, _, _, info = env.step(env.action_space.sample())  # a start may be a round number
+    return any(value % 1 for value in position_reader(env)(obs, info) or ())

@@ -76,6 +76,8 @@ def _tuned_settings(algo: str, learner: type[Learner], env: Any) -> dict[str, An
         "guide": [guide_name],
         "shaping": [getattr(shaping, "mode", "none")],
         "task": task if isinstance(task, list) else [task],
+        "team": [(find_attribute(env, "team_size") or 1) > 1],
+        "continuous": [guide is not None and guide.positions.is_binned],
     }
     tuned = tuned_for(spec.id if spec else "").settings(case)
     if getattr(shaping, "mode", "progress") != "progress":  # such a shaping holds for its own discount alone

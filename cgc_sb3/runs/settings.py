@@ -217,7 +217,10 @@ def complete(env: str | MakeEnv, options: Options, seed: int = 0) -> Settings:
     shaping = options.shaping or tuned.shaping(guide, learner)
     task = options.env_args.get("task")
     tasks = task if isinstance(task, list) else [task]
-    values = tuned.settings({"algo": [algo, learner.family], "guide": [guide], "shaping": [shaping], "task": tasks})
+    case = {"algo": [algo, learner.family], "guide": [guide], "shaping": [shaping], "task": tasks}
+    values = tuned.settings(
+        case | {"team": [bool(options.agents or world.team_size)], "continuous": [world.is_continuous]}
+    )
     steps, weakness = values.pop("steps", learner.default_steps) * world.n_tasks, values.pop("weakness", None)
     if options.agents and not has_roles(env):
         steps *= defaults.TEAM_BUDGET

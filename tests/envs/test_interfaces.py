@@ -152,7 +152,8 @@ def test_a_whole_guided_stack_is_the_same_through_every_interface(doors_guide, s
     np.testing.assert_equal(sb3_episodes(batch, 5, actions, row=1), as_sb3(expected))
     # A team's subgoals are shared out by a rule of their own, so only its info need match.
     teams = BatchVecEnv(TeamBatch([guided(cgc_envs.parallel_env(DOORS, 1, max_cycles=40)) for _ in range(2)]))
-    np.testing.assert_equal([row[-1] for row in sb3_episodes(teams, 5, actions, row=1)], [row[-1] for row in expected])
+    infos = [{key: value for key, value in row[-1].items() if key != "judged_action"} for row in expected]
+    np.testing.assert_equal([row[-1] for row in sb3_episodes(teams, 5, actions, row=1)], infos)
     for mode in AutoresetMode:
         native = guided(gym.make_vec(DOORS, 3, autoreset_mode=mode, max_episode_steps=20))
         stock = SyncVectorEnv([lambda: guided(gym.make(DOORS, max_episode_steps=20))] * 3, autoreset_mode=mode)
