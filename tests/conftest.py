@@ -5,11 +5,13 @@ from pathlib import Path
 from unittest import mock
 
 import gymnasium as gym
+import numpy as np
 import pytest
 from hypothesis import settings
 
 import cgc_envs
 from cgc_envs.envs.registry import TEAM_WORLDS
+from cgc_envs.wrappers import Labels
 
 os.environ["SDL_VIDEODRIVER"] = "dummy"
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -108,3 +110,54 @@ def lever():
     yield Lever
     for registry in (TEAM_WORLDS, pettingzoo.parallel_registry, pettingzoo.aec_registry):
         del registry["Lever-v0"]
+
+
+class Floor(gym.Env):
+    """A plan in letters. "@" is the start, "#" a wall, and "L" lava, which ends the episode and has no label.
+
+    The key "k" opens the door "D". One "?" is a wall in each episode. Other small letters are labels. A move slips
+    sideways with the chance `slip`. The observation's last entry tells what `shows` lists.
+    """
+
+    SHIFTS = ((-1, 0), (0, 1), (1, 0), (0, -1))
+
+    def __init__(self, plan, slip, shows):
+        self.cells = {(r, c): letter for r, row in enumerate(plan.split()) for c, letter in enumerate(row)}
+        self.slip, self.shows = slip, shows
+        self.observation_space = gym.spaces.MultiDiscrete([*np.add(max(self.cells), 1), 4])
+        self.action_space = gym.spaces.Discrete(4)
+
+    def observe(self):
+        return np.array([*self.cell, self.gap * ("gap" in self.shows) + 2 * self.has_key * ("key" in self.shows)])
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        gaps = [cell for cell, letter in self.cells.items() if letter == "?"]
+        self.gap = int(self.np_random.integers(len(gaps))) if gaps else 0
+        self.shut, self.has_key = gaps[self.gap : self.gap + 1], False
+        self.cell = next(cell for cell, letter in self.cells.items() if letter == "@")
+        return self.observe(), {"letter": "@"}
+
+    def step(self, action):
+        if self.np_random.random() < self.slip:
+            action = (action + self.np_random.choice([1, 3])) % 4
+        target = tuple(np.add(self.cell, self.SHIFTS[action]).tolist())
+        letter = self.cells.get(target, "#")
+        if letter != "#" and target not in self.shut and (letter != "D" or self.has_key):
+            self.cell = target
+        self.has_key |= self.cells[self.cell] == "k"
+        return self.observe(), 0.0, self.cells[self.cell] == "L", False, {"letter": self.cells[self.cell]}
+
+
+@pytest.fixture(scope="session")
+def floor():
+    """Makes a labelled `Floor`, whose position is its cell alone."""
+
+    def make(plan, slip=0.0, shows=("gap", "key")):
+        def label(obs, action, next_obs, info):
+            return [info["letter"]] if info["letter"].islower() else []
+
+        env = gym.wrappers.TimeLimit(Floor(plan, slip, shows), 100)
+        return Labels(env, label, sorted(filter(str.islower, set(plan))), lambda obs, info: tuple(obs[:2].tolist()))
+
+    return make

@@ -71,7 +71,7 @@ class Logger:
     def should_go_on(self) -> bool:
         if self.steps >= USUAL_CAP:
             return bool(self.lacking()) and self._steps_at_new_cell > 0.8 * self.steps
-        return self.steps < MIN_STEPS or bool(self.lacking()) or not self._explorer.has_enough(self.steps)
+        return self.steps < MIN_STEPS or bool(self.lacking()) or not self._explorer.has_enough()
 
     def play_episode(self, budget: int) -> None:
         episode = Episode(self._surroundings, budget, None if self._parts else self._rng.getrandbits(31))

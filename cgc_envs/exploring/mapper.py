@@ -50,7 +50,7 @@ class Mapper:
         self._labels_at: dict[int, int] = {}  # of the cells that have any
         self._tried_after: defaultdict[Move, int] = defaultdict(int)  # the labels that had held before some try
         self._route: list[Move] = []  # the goal first, and the next move last
-        self._aims = [self._try_new_moves, self._fetch_labels, self._try_doors, self._try_again, self._try_least_tried]
+        self._aims = [self._try_new_moves, self._try_again, self._fetch_labels, self._try_doors, self._try_least_tried]
         self._aim = 0  # the aims before it have nothing to do until there is news
 
     def begin(self, arrival: Arrival) -> None:
@@ -89,6 +89,7 @@ class Mapper:
         self._learn(move, FATAL if arrival.world_ended else arrival.cell, arrival, may_have_opened=is_first_try)
         if is_news:
             self.map.forget_exceptions(only_blocked=True)
+            self._routes.clear()
             self._plan_again()
 
     def end(self) -> None:
@@ -101,12 +102,7 @@ class Mapper:
             move for move in self._moves_to_retry() if self._retries[move] < RETRIES_PER_MOVE and self.map.is_odd(move)
         }
         due = {move for move in due if self._routes[move] < RETRIES_PER_EPISODE} if self.retries else set()
-        route = self._route_to(due.__contains__) if due else []
-        if route:
-            self.quiet_episodes = min(self.quiet_episodes, 2)  # the map stays finished, but the log is not
-            self.retries -= 1
-            self._retries[route[0]] += 1
-        return route
+        return self._route_to(due.__contains__) if due else []
 
     def _try_new_moves(self) -> list[Move]:
         route = self._route_to(self._untried.__contains__) if self._untried else []
@@ -170,6 +166,10 @@ class Mapper:
 
     def _learn(self, move: Move, outcome: int, arrival: Arrival, may_have_opened: bool) -> None:
         expected = self.map.target[move]
+        if self._route == [move] and self._aims[self._aim] == self._try_again:
+            self.retries -= 1
+            self._retries[move] += 1
+            self.quiet_episodes = min(self.quiet_episodes, 2)  # the map stays finished, but the log is not
         self._route = self._route[:-1] if outcome == expected else []
         begun = (arrival.labels & ~self._labels) >> 1
         self._arrive(arrival)

@@ -69,8 +69,10 @@ class Map:
         if move in self._has_varying_labels or len(counts) < 2:
             return move in self._has_varying_labels
         usual = {self.target[other] for other in self.moves_from[move.cell]}
-        is_frequent = sorted(counts.values())[-2] >= max(3, self.tries(move) / 4)
-        return is_frequent or (UNKNOWN not in usual and not usual.issuperset(counts))
+        tries = self.tries(move)
+        if sorted(counts.values())[-2] >= max(3, tries / 4):
+            return True
+        return UNKNOWN not in usual and any(counts[outcome] >= tries / 10 for outcome in counts.keys() - usual)
 
     def learn(self, move: Move, outcome: int, labels: int, may_have_opened: bool) -> None:
         """An odd outcome may be a slip. It is an exception if it comes three times running, or opens the way.

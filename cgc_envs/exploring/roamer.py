@@ -65,7 +65,7 @@ class Roamer:
         """Whether many cells have had a single visit, which tells that others have had none."""
         return sum(visits == 1 for visits in self._visits.values()) >= UNKNOWN_SHARE * len(self._visits)
 
-    def has_enough(self, steps: int) -> bool:
+    def has_enough(self) -> bool:
         wanted = MIN_EPISODES if self._may_hide_things() else TRIAL_EPISODES
         return not self._finds or self._seeking_episodes >= wanted
 

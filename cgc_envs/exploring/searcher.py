@@ -12,6 +12,8 @@ from cgc_envs.exploring.mapper import ROUTES_PER_GOAL, Arrival, Mapper
 from cgc_envs.exploring.moves import FATAL, UNKNOWN, Move
 from cgc_envs.exploring.notebook import REWARD, Notebook, Site, each_label
 
+EARLY_EPISODES = 40
+"""In these, only the odd move that has just been made is tried again."""
 DOUBTS_PER_NEED = 3
 """In this many episodes a need is ignored, to see whether the steps happen without it."""
 FRUITLESS_SEARCHES = 3
@@ -152,6 +154,8 @@ class Searcher(Mapper):
         return not steps or self._fruitless[steps] < FRUITLESS_SEARCHES + self.notebook.episodes // 10
 
     def _moves_to_retry(self) -> Iterable[Move]:
+        if self.notebook.episodes >= EARLY_EPISODES:
+            return self._retries
         # An earlier one might come before the things are in place, and a step is not made twice.
         has_stepped = self._episode.cell in (
             site.cell for site in self._episode.sites if site.label & self.notebook.steps

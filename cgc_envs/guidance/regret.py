@@ -30,7 +30,7 @@ class Regret:
         self.counts_rewards = bool(np.isfinite(paths.scale.full_reward))
         """Whether the task's own rewards are part of the regret."""
         self._scale = paths.scale
-        self._longest_move = paths.longest_move
+        self.longest_move = paths.longest_move
         self._steps = fields.steps
         self._distances = fields.distances if len(positions.cells) else np.full((len(fields.distances), 1), np.nan)
         # The last column is for an action that the log does not have.
@@ -73,7 +73,7 @@ class Regret:
             steps_paid = np.log1p(np.maximum(paid / scale.discount ** (after + 1), -1)) / -np.log(scale.discount)
             gained = before - after + np.where(paid == 0, 0.0, steps_paid)
             forgoes_more = paid + scale.finish_reward / scale.full_reward < scale.discount**before
-        gained = np.where(np.isnan(gained), 0.0, np.clip(gained, -self._longest_move, self._longest_move))
+        gained = np.where(np.isnan(gained), 0.0, np.clip(gained, -self.longest_move, self.longest_move))
         # A pay that varies from one time to the next is no sign of a bad ending, where the plan was about to end too.
-        ends_too_soon = forgoes_more & (self._steps[aim.field, step.cell] > 2 * self._longest_move)
+        ends_too_soon = forgoes_more & (self._steps[aim.field, step.cell] > 2 * self.longest_move)
         return np.where(finished, np.where(ends_too_soon, np.inf, 0.0), np.where(arrived, 0.0, 1 - gained))

@@ -1,5 +1,7 @@
 """Showing the action that a guide advises, so that an agent can act by the guide alone."""
 
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -41,6 +43,8 @@ class Adviser:
         self.follower: Follower = guide.follower(propositions_of(env))
         self.n_actions = int(space.n)
         self._first_action = int(space.start)
+        # A continuous position's cells are rough, so an agent that keeps coming back to one is shaken loose.
+        self._patience = 2 * self._regret.longest_move if guide.positions.is_binned else 0
         self._best = Memo(self._best_actions)
         self._rng = np.random.default_rng()
 
@@ -53,9 +57,13 @@ class Adviser:
         best = self._regret.best_actions(int(self.follower.aim(state).field), cell)
         return list((best - self._first_action).tolist())
 
-    def advise(self, state: Any, cell: int) -> int:
-        """The action, counted from the space's first."""
-        best = self._best[state, cell]
+    def advise(self, state: Any, cell: int, visits: Counter[Any]) -> int:
+        """The action, counted from the space's first. `visits` is the episode's own, and begins empty."""
+        best: Sequence[int] = self._best[state, cell]
+        if self._patience:
+            visits[state, cell] += 1
+            if visits[state, cell] > self._patience and self._rng.random() < 0.5:
+                best = range(self.n_actions)
         return best[0] if len(best) == 1 else best[int(self._rng.random() * len(best))]
 
 
@@ -80,10 +88,12 @@ class GuideAdvice(Wrapper):
         self.observation_space = self._encoding.space
         self._locate = guide.positions.locate
         self._state: Any = None
+        self._visits: Counter[Any] = Counter()
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         obs, info = self.env.reset(seed=seed, options=options)
         self._adviser.seed(seed)
+        self._visits.clear()
         cell = self._locate(obs, info)
         self._state = self._adviser.follower.start(info[LABELS], cell)
         return self._observe(obs, cell), info
@@ -97,4 +107,4 @@ class GuideAdvice(Wrapper):
     def _observe(self, obs: Any, cell: int) -> Any:
         for board in self._boards:
             board.post_caption(self._adviser.follower.caption(self._state), True)
-        return self._encoding.join_feature(obs, self._adviser.advise(self._state, cell))
+        return self._encoding.join_feature(obs, self._adviser.advise(self._state, cell, self._visits))

@@ -100,7 +100,7 @@ def _played_back(data: Episodes, env: Any) -> Any:
             raise UnusableLogError("a machine's reward functions need more of a step than a log holds")
         if machine is not None:
             played = (RewardMachineTask if layer.machine_pays else RewardMachineObservation)(played, machine)
-        elif own_attribute(layer, "follower") is not None:
+        elif own_attribute(layer, "follower") is not None and layer.encoding is not None:
             played = SubgoalObservation(played, layer.guide)
         is_beneath &= isinstance(played, PlayedBack) and own_attribute(layer, "shaping") is None
     if played.observation_space != observation_space_of(env):

@@ -203,6 +203,8 @@ def _resumed_settings(folder: RunFolder, env: str | None, seed: int | None, opti
             raise InputError(f"{folder.path} has another {name}, or the same in another order: leave it out to resume")
         if value != has[name] and not (name == "steps" and value > stored.steps):
             raise InputError(f"{folder.path} has {name}={has[name]!r:.99}, so it cannot be resumed with {value!r:.99}")
+    if stored.steps == 0 < extended.steps:
+        raise InputError(f"{stored.algo} learns nothing, so it takes no --steps")
     return extended
 
 

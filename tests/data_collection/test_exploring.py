@@ -7,7 +7,7 @@ import pytest
 
 import cgc_envs
 from cgc_envs import InputError, explore
-from cgc_envs.wrappers import Labels, NoisyLabels
+from cgc_envs.wrappers import Labels, NoisyLabels, RewardMachineTask
 
 DOORS = "cgc/LockedDoors-v0"
 DOORS_STEPS = ["got_key1", "got_key2", "opened_door1", "opened_door2", "ate_apple"]
@@ -99,6 +99,35 @@ def test_it_says_when_the_cap_left_the_map_unfinished(monkeypatch):
     monkeypatch.setattr("cgc_envs.exploring.logger.DEFAULT_CAP", 500)
     with pytest.warns(UserWarning, match="map unfinished"):
         assert explore(open_grid(39), seed=0).steps == 500
+
+
+def test_past_its_usual_cap_it_goes_on_while_it_finds_new_cells(monkeypatch):
+    monkeypatch.setattr("cgc_envs.exploring.logger.USUAL_CAP", 1000)
+    data = explore(RewardMachineTask(open_grid(39), "F corner"), seed=0)
+    assert data.has_any(["corner"]).any() and len(moves_in(data, data.observations[""][:, :2])) > 0.95 * 39 * 39 * 4
+
+
+def test_it_names_the_labels_of_the_task_that_it_never_saw(monkeypatch, floor):
+    monkeypatch.setattr("cgc_envs.exploring.logger.USUAL_CAP", 5000)
+    with pytest.warns(UserWarning, match="without having seen g"):
+        assert explore(RewardMachineTask(floor("a@.#g"), "F(a & F g)"), seed=0).steps >= 5000
+
+
+def test_where_most_moves_slip_it_still_finds_the_goal():
+    env = Labels(gym.make("FrozenLake8x8-v1"), lambda obs, action, cell, info: {"goal": cell == 63}, ["goal"])
+    assert len(np.unique(explore(env, 12_000, seed=100).observations[""])) == 64
+
+
+def test_a_clock_in_the_observation_does_not_keep_it_mapping():
+    class Clocked(gym.ObservationWrapper):
+        observation_space, time = gym.spaces.MultiDiscrete([5, 5, 1000]), 0
+
+        def observation(self, obs):
+            self.time += 1
+            return np.append(obs, self.time % 1000)
+
+    env = Labels(Clocked(OpenGrid(5)), lambda *_: [], ["corner"], lambda obs, info: obs[:2])
+    assert explore(env, seed=0).steps < 4000
 
 
 def test_a_continuous_world_is_covered(examples):

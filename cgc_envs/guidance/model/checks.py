@@ -64,7 +64,7 @@ def _check_history(
     finding = dependence_on(has_held, groups, outcomes)
     if finding.evidence <= 2 * CLEAR_EVIDENCE:  # there are many labels to try
         return
-    if repetition(steps.episodes, number_rows(groups, has_held), outcomes).evidence <= 0:
+    if repetition(steps.episodes, number_rows(groups, has_held), outcomes).evidence < 1:
         where = _in_words(positions, steps.sources[np.argmax(groups == finding.by_group.argmax())])
         raise NoGuidanceError(
             f"{data.source}: the state does not predict the outcomes. What a move from {where} does depends on "
@@ -152,5 +152,6 @@ def _refuse_moving_label(data: Episodes, name: str, where: str) -> NoReturn:
 def _refuse_changing_map(data: Episodes, where: str) -> NoReturn:
     raise NoGuidanceError(
         f"{data.source}: the map changes between episodes. A move from {where} keeps to one outcome within an "
-        f"episode and has another in others, so no one map holds. Show what changes in the observation, or {BY_MACHINE}"
+        f"episode and has another in others, so no one map holds. Show what changes in the observation; or, if "
+        f"something hidden causes it, name that among a thing's `steps` in a problem; or {BY_MACHINE}"
     )

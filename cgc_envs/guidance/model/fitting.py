@@ -73,9 +73,9 @@ def fit_moves(steps: Transitions, task_states: Array, n_cells: int) -> Fit:
     return Fit(choices, _outcomes(choice_of[kinds.rows], chances, kinds), np.zeros(n_cells, bool))
 
 
-def fit_trips(steps: Transitions, moves: Array, durations: Array, n_cells: int) -> Fit:
+def fit_trips(steps: Transitions, moves: Array, durations: Array, n_cells: int, doubt: float = 0.0) -> Fit:
     """For cells that hold many positions: a choice for each of the `moves`, which may take several steps."""
-    outcomes = arrivals(steps, moves, n_cells)
+    outcomes = arrivals(steps, moves, n_cells, doubt)
     return Fit(Choices.of_moves(moves[:, 0], durations), outcomes, np.zeros(n_cells, bool))
 
 
@@ -97,18 +97,22 @@ def _blocked_moves(effects: Array, origins: Array, stays: Array) -> Array:
     return np.asarray((effects > 0) & ~stays[:, None] & (blocks >= LEAST_BLOCKS))
 
 
-def arrivals(steps: Transitions, moves: Array, n_cells: int) -> Outcomes:
+def arrivals(steps: Transitions, moves: Array, n_cells: int, doubt: float = 0.0) -> Outcomes:
     """The outcomes of moves, where all ways into a cell are taken to be alike.
 
     :param steps: The transitions that show what happens on each cell.
     :param moves: (moves, 2): the source and the target of each.
     :param n_cells: How many cells there are.
+    :param doubt: How many uneventful steps to add on each cell, so that one lucky visit does not outshine many.
     """
-    unentered = np.setdiff1d(np.arange(n_cells), steps.targets)  # episodes only began there, so nothing happens there
-    plain = Transitions._make(np.zeros(len(unentered), column.dtype) for column in steps)._replace(targets=unentered)
-    steps = Transitions._make(map(np.concatenate, zip(steps, plain)))
+    plain = Transitions._make(np.zeros(n_cells, column.dtype) for column in steps)._replace(targets=np.arange(n_cells))
+    weights = np.append(np.ones(len(steps.targets)), np.full(n_cells, doubt))
+    # On a cell where episodes only began, nothing is known to happen.
+    weights[len(steps.targets) :] += np.bincount(steps.targets, minlength=n_cells) == 0
+    steps = Transitions._make(map(np.concatenate, zip(steps, plain))).take(weights > 0)
+    weights = weights[weights > 0]
     kinds, kind_of = _kinds_of(steps)
-    shares = np.bincount(kind_of) / np.bincount(steps.targets)[kinds.targets]
+    shares = np.bincount(kind_of, weights) / np.bincount(steps.targets, weights)[kinds.targets]
     by_cell = sparse.csr_array((shares, (kinds.targets, np.arange(len(shares)))), (n_cells, len(shares)))
     by_move = by_cell[moves[:, 1]].tocoo()
     return _outcomes(by_move.row, by_move.data, kinds.take(by_move.col))

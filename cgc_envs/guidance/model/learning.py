@@ -154,7 +154,9 @@ def _fit_continuous(
     moves, durations = continuous.moves_between_cells(located, steps.rows)
     if steering is not None:
         durations = durations / steering.paces(moves)
-    return fitting.fit_trips(steps, moves, durations, len(located.positions.cells))
+    return fitting.fit_trips(
+        steps, moves, durations, len(located.positions.cells), doubt=3 * (np.median(durations) - 1)
+    )
 
 
 def learn_from_labels(problem: Problem, data: Episodes) -> LearnedMap:

@@ -8,7 +8,7 @@ led over it, even if twenty walks along it went well.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import bdtrc
+from scipy.special import bdtrc, chdtrc
 
 from cgc_envs.arrays import Array
 
@@ -49,10 +49,23 @@ def fit_slips(counts: Array, cells: Array, is_idle: Array) -> Slips:
         effects = (chances * (surprises @ rates))[:, :-1]
         if round_number == ROUNDS:
             effects *= _is_main(effects, cells) | _is_beyond_slips(counts, cells, chances, rates)
-        rates = rates * (surprises.T @ chances) + 1e-9 * exact
-        rates /= rates.sum(axis=1, keepdims=True)
+        slips = rates * (surprises.T @ chances) + 1e-9 * exact  # how often each action had each effect
+        rates = slips / slips.sum(axis=1, keepdims=True)
         chances = _shares(effects, cells) * effects / (effects + 0.5)  # the prior takes about half a count from each
-    return Slips(effects * (_shares(effects, cells) >= LEAST_SHARE), rates * (rates >= LEAST_SHARE))
+    return Slips(effects * (_shares(effects, cells) >= LEAST_SHARE), _shared_rates(slips))
+
+
+def _shared_rates(slips: Array) -> Array:
+    """The rates of these counts. The slips that occur get one rate, unless the log clearly says that they differ."""
+    tries = slips.sum(axis=1, keepdims=True)
+    occurs = (slips >= LEAST_SHARE * tries) & ~np.eye(*slips.shape, dtype=bool)
+    rates = occurs * slips / tries
+    if occurs.any():
+        shared = occurs * slips[occurs].sum() / (occurs * tries).sum()
+        expected = (shared * tries)[occurs]
+        if chdtrc(max(occurs.sum() - 1, 1), ((slips[occurs] - expected) ** 2 / expected).sum()) > BY_CHANCE:
+            rates = shared
+    return np.asarray(rates + np.eye(*slips.shape) * np.maximum(1 - rates.sum(axis=1, keepdims=True), 0))
 
 
 def _is_main(effects: Array, cells: Array) -> Array:

@@ -10,6 +10,8 @@ from cgc_envs.data.episodes import Episodes
 
 NO_ACTION = -1
 MAX_ACTIONS = 64
+MAX_REWARDS = 16
+"""With more distinct rewards, only their signs tell outcomes apart."""
 
 
 class Transitions(NamedTuple):
@@ -39,7 +41,9 @@ class Transitions(NamedTuple):
     @property
     def events(self) -> Array:
         """A number for what happened, apart from where it led."""
-        return number_rows(self.labels, self.ends, np.sign(self.rewards).astype(np.int8))
+        values = np.unique(self.rewards)
+        kinds = values.searchsorted(self.rewards) if len(values) <= MAX_REWARDS else np.sign(self.rewards).astype(int)
+        return number_rows(self.labels, self.ends, kinds)
 
 
 def number_rows(*columns: Array) -> Array:

@@ -1,5 +1,6 @@
 """A guide on a Gymnasium vector environment."""
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -74,13 +75,19 @@ class GuideAdvice(_Following):
         super().__init__(env, self._adviser.follower)
         self._encoding = Encoding(env.single_observation_space, self._adviser.n_actions)
         self._set_observation_space(self._encoding.space)
+        self._visits = [Counter[Any]() for _ in range(env.num_envs)]
+
+    def begin(self, rows: Rows, obs: Any, info: Info) -> None:
+        super().begin(rows, obs, info)
+        for row in self._row_numbers[rows]:
+            self._visits[row].clear()
 
     def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
         self._adviser.seed(seed)
         return super().reset(seed=seed, options=options)
 
     def observe(self, obs: Any) -> Any:
-        actions = np.fromiter(map(self._adviser.advise, self._states, self._cells.tolist()), np.int64)
+        actions = np.fromiter(map(self._adviser.advise, self._states, self._cells.tolist(), self._visits), np.int64)
         return self._encoding.join_batch(obs, self._encoding.suffix.encode(actions))
 
 
