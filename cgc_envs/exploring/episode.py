@@ -1,7 +1,8 @@
 """An episode as an explorer sees it: positions, labels and endings, and the state of the task that it was given."""
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -16,6 +17,8 @@ from cgc_envs.lookup import find_attribute, propositions_of
 from cgc_envs.machines.table import MachineTable
 from cgc_envs.recording import Recording, Rows
 from cgc_envs.wrappers.info import LABELS, WORLD_ENDED
+
+MAX_STATES = 2000
 
 
 class Surroundings:
@@ -41,6 +44,17 @@ class Surroundings:
         self.task = MachineTable(task, self.propositions) if is_readable else None
         self.task_labels = self.propositions.mask(task.propositions) if is_readable else 0
 
+    def could_finish(self, label_sets: Collection[int]) -> bool:
+        """Whether these label sets, in some order, would complete the task."""
+        if self.task is None:
+            return True
+        states = [self.task.initial]
+        for state in itertools.islice(states, MAX_STATES):  # counters have no end
+            if self.task.accepting[state]:
+                return True
+            states += {self.task.moves[state][labels].target for labels in label_sets}.difference(states)
+        return False
+
 
 class Episode:
     """It begins with a reset, and is logged as it is played.
@@ -57,7 +71,7 @@ class Episode:
         self.seen = 0
         """The environment's mask of every label that has held."""
         self.is_continuous = False
-        self.has_succeeded = False
+        self.label_sets: set[int] = set()
         self._task_state = surroundings.task.start(self._recording.info[LABELS]) if surroundings.task else 0
         self._read(reward=0.0)
 
@@ -93,7 +107,6 @@ class Episode:
         reward = self._recording.step(self._surroundings.actions[action])
         if task := self._surroundings.task:
             self._task_state = task.moves[self._task_state][self._recording.info[LABELS]].target
-            self.has_succeeded |= bool(task.accepting[self._task_state])
         self._read(reward)
 
     def rows(self) -> Rows:
@@ -113,5 +126,6 @@ class Episode:
             self.is_continuous = True
         self.position = position
         self.seen |= int(recording.info[LABELS])
+        self.label_sets.add(int(recording.info[LABELS]))
         self.labels = int(recording.info[LABELS]) << 1 | (REWARD if reward > 0 else 0)
         """The latest labels, shifted to make room for `REWARD`."""

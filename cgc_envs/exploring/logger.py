@@ -54,7 +54,8 @@ class Logger:
         self._lengths: list[int] = []
         self._explorer: DiscreteExplorer | Roamer = DiscreteExplorer(self._surroundings, self._rng)
         self._seen = 0
-        self._has_succeeded = False
+        self._label_sets: set[int] = set()
+        self._could_finish = False
         self._n_cells = 0
         self._steps_at_new_cell = 0
 
@@ -64,7 +65,7 @@ class Logger:
     def lacking(self) -> str:
         """What the log still lacks, in words."""
         surroundings = self._surroundings
-        if not self._has_succeeded and (unseen := surroundings.task_labels & ~self._seen):
+        if not self._could_finish and (unseen := surroundings.task_labels & ~self._seen):
             return f"without having seen {', '.join(sorted(surroundings.propositions.names(unseen)))}"
         return "with the map unfinished" if self._explorer.is_mapping else ""
 
@@ -87,7 +88,9 @@ class Logger:
         self._lengths.append(episode.steps + 1)
         self.steps += episode.steps
         self._seen |= episode.seen
-        self._has_succeeded |= episode.has_succeeded
+        if not self._could_finish and not episode.label_sets <= self._label_sets:
+            self._label_sets |= episode.label_sets
+            self._could_finish = self._surroundings.could_finish(self._label_sets)
         if self._explorer.n_cells != self._n_cells:
             self._n_cells = self._explorer.n_cells
             self._steps_at_new_cell = self.steps

@@ -46,7 +46,9 @@ class Mapper:
         self._lead_wanted = 1
         self._tries_wanted = 1
         self._untried: dict[Move, int] = {}  # with the number of routes that each may still have
-        self._retries: dict[Move, int] = {}  # of each odd move
+        self._retries: Counter[Move] = Counter()
+        self._odd_moves: set[Move] = set()  # that may still be tried again
+        self._ever_blocked: set[Move] = set()
         self._labels_at: dict[int, int] = {}  # of the cells that have any
         self._tried_after: defaultdict[Move, int] = defaultdict(int)  # the labels that had held before some try
         self._route: list[Move] = []  # the goal first, and the next move last
@@ -58,7 +60,7 @@ class Mapper:
             self._lead_wanted = self.map.lead_wanted
             self._untried = {move: ROUTES_PER_GOAL for move in self.map.target if not self._is_known(move)}
         self.map.forget_exceptions(only_blocked=False)
-        for move in self._retries:
+        for move in self._retries:  # a door may have to be opened again
             self._tried_after[move] = 0
         self._held = 0  # every label that has held in the episode
         self._odd_moves_made: list[Move] = []
@@ -98,10 +100,7 @@ class Mapper:
     # The aims, most pressing first. Each gives a route, which is empty if there is nothing for it to do.
 
     def _try_again(self) -> list[Move]:
-        due = {
-            move for move in self._moves_to_retry() if self._retries[move] < RETRIES_PER_MOVE and self.map.is_odd(move)
-        }
-        due = {move for move in due if self._routes[move] < RETRIES_PER_EPISODE} if self.retries else set()
+        due = {move for move in self._moves_to_retry() if self._routes[move] < RETRIES_PER_EPISODE}
         return self._route_to(due.__contains__) if due else []
 
     def _try_new_moves(self) -> list[Move]:
@@ -129,12 +128,9 @@ class Mapper:
 
     def _try_doors(self) -> list[Move]:
         """A move that was blocked may work now that another label has held."""
-
-        def is_due(move: Move) -> bool:
-            is_blocked = self.map.target[move] == move.cell
-            return is_blocked and bool(self._held & ~self._tried_after[move]) and self._routes[move] < 3
-
-        return self._route_to(is_due)
+        due = {move for move in self._blocked_moves() if self._held & ~self._tried_after[move]}
+        due = {move for move in due if self._routes[move] < 3}
+        return self._route_to(due.__contains__) if due else []
 
     def _try_least_tried(self) -> list[Move]:
         if not self._spare_tries:
@@ -145,10 +141,10 @@ class Mapper:
         return route
 
     def _moves_to_retry(self) -> Iterable[Move]:
-        return self._retries
+        return self._odd_moves
 
     def _blocked_moves(self) -> list[Move]:
-        return [move for move, target in self.map.target.items() if target == move.cell]
+        return [move for move in self._ever_blocked if self.map.target[move] == move.cell]
 
     def _route_to(self, worth: Callable[[Move], float | None], most: float = 1.0) -> list[Move]:
         return self.map.route(self._cell, worth, most, self._is_closed)
@@ -176,12 +172,19 @@ class Mapper:
         self.map.learn(move, outcome, begun, may_have_opened)
         if move in self._untried and self._is_known(move):
             del self._untried[move]
+        if outcome == move.cell:
+            self._ever_blocked.add(move)
         if outcome != expected:
             self._aim = 0
-        if self.retries and move not in self._odd_moves_made and self.map.is_odd(move):
-            self._retries.setdefault(move, 0)
-            self._odd_moves_made.append(move)
-            self._plan_again()
+        if not self.retries:
+            self._odd_moves.clear()
+        elif self._retries[move] < RETRIES_PER_MOVE and self.map.is_odd(move):
+            self._odd_moves.add(move)
+            if move not in self._odd_moves_made:
+                self._odd_moves_made.append(move)
+                self._plan_again()
+        else:
+            self._odd_moves.discard(move)
 
     def _arrive(self, arrival: Arrival) -> None:
         self._cell = arrival.cell

@@ -155,12 +155,13 @@ class Searcher(Mapper):
 
     def _moves_to_retry(self) -> Iterable[Move]:
         if self.notebook.episodes >= EARLY_EPISODES:
-            return self._retries
+            return self._odd_moves
         # An earlier one might come before the things are in place, and a step is not made twice.
         has_stepped = self._episode.cell in (
             site.cell for site in self._episode.sites if site.label & self.notebook.steps
         )
-        return [move for move in self._odd_moves_made[-1:] if not has_stepped and self.map.target[move] != move.cell]
+        latest = self._odd_moves.intersection(() if has_stepped else self._odd_moves_made[-1:])
+        return [move for move in latest if self.map.target[move] != move.cell]
 
     def _is_closed(self, cell: int) -> bool:
         return False  # labels come and go here, so only a move that has been fatal is avoided

@@ -77,7 +77,6 @@ class Shaping:
         elif self.guide.has_subgoals:
             self._regret = self.guide.regret
             self.reads_actions = mode == "progress" and self._regret.judges_actions
-            self._failure_cost = failure_cost(self.gamma)
         elif mode == "paper":
             raise InputError("paper shaping needs subgoals, so it needs a guide from data; use progress or potential")
         elif not self.guide.machine.accepting:
@@ -90,6 +89,13 @@ class Shaping:
         self._progress_of = Memo[tuple[Any, ...], float](
             lambda key: float(self._progress(key[0], key[1], key[2], Step(*key[3:])))
         )
+
+    def set_gamma(self, gamma: float) -> None:
+        """Tell `progress` the learner's discount. Failing then costs no more than that calls for."""
+        assert self.mode == "progress"
+        self.gamma = check_fraction("gamma", gamma)
+        self.steps.clear()
+        self._progress_of.clear()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.follower, self.mode, self.gamma, self.bonus)  # users' SB3 files hold these
@@ -123,7 +129,7 @@ class Shaping:
         failed = ((next_aim.outcome == FAILED) | step.terminated) & ~np.asarray(finished)
         if self.guide.has_subgoals:
             steps_lost = self._regret.of(aim, next_aim, step, arrived, finished, failed)
-            added = -np.minimum(STEP_COST * steps_lost, self._failure_cost)
+            added = -np.minimum(STEP_COST * steps_lost, failure_cost(self.gamma))
             if self._regret.counts_rewards:  # a learner with a short horizon would weigh them wrongly
                 added = added + FINISH_REWARD * finished - step.reward
         else:  # nothing tells a good step from a bad one, so only edges count

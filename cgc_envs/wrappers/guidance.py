@@ -109,6 +109,11 @@ class GuidedShaping(Wrapper):
         info[TASK_REWARD], info[CELL], info[PREVIOUS_CELL] = reward, cell, previous_cell
         return obs, reward + added, terminated, truncated, info
 
+    @property
+    def follower_state(self) -> Any:
+        """The state of `shaping.follower` after the latest step."""
+        return self._state
+
     def _post(self) -> None:
         for board in self._boards:
             board.post_caption(self.shaping.follower.caption(self._state), self.guide.has_subgoals)

@@ -19,7 +19,7 @@ def fill_buffer(model: Any, data: Episodes, seed: int | None = None) -> None:
     experience = logged_experience(data, model.env, not isinstance(buffer, RelabellingBuffer), seed)
     size = buffer.n_envs
     for first in range(0, len(experience) - size + 1, size):
-        obs, actions, rewards, next_obs, terminated, infos = zip(*experience[first : first + size])
+        obs, actions, rewards, next_obs, terminated, infos, _ = zip(*experience[first : first + size])
         stored = np.array(actions)
         if isinstance(model.action_space, spaces.Box):
             stored = model.policy.scale_action(stored)

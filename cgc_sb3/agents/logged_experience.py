@@ -10,11 +10,14 @@ from gymnasium import spaces
 from cgc_envs.arrays import Array
 from cgc_envs.data.episodes import Episodes
 from cgc_envs.errors import InputError
+from cgc_envs.guidance.closed_loop import ClosedLoop
+from cgc_envs.guidance.follower import UNDER_WAY, UNKNOWN_ACTION
 from cgc_envs.guidance.model.model import ANY_STATE
 from cgc_envs.guidance.positions import observation_space_of, own_observation_space
 from cgc_envs.lookup import find_attribute, layers, own_attribute, propositions_of
 from cgc_envs.wrappers import GuidedShaping, RewardMachineObservation, RewardMachineTask, SubgoalObservation
-from cgc_envs.wrappers.info import LABELS, POSITION, PREVIOUS_MACHINE_STATE, Info, info_mask
+from cgc_envs.wrappers import info as keys
+from cgc_envs.wrappers.info import LABELS, POSITION, Info, info_mask
 from cgc_envs.wrappers.relabelling import Relabeller, WorldStep
 
 MAX_STEPS = 100_000
@@ -33,6 +36,8 @@ class Experience(NamedTuple):
     next_obs: Any
     terminated: bool
     info: Info
+    follower_state: Any = None
+    """From before the step."""
 
 
 class PlayedBack(gym.Env[Any, Any]):
@@ -116,9 +121,10 @@ def _experience_in(data: Episodes, played: Any) -> Iterator[Experience]:
         obs, _ = played.reset()
         for _ in range(min(length - 1, MAX_STEPS)):
             row = played.unwrapped.row + 1
+            state = played.follower_state
             next_obs, reward, terminated, _, info = played.step(data.actions[row])
             if is_step[row]:
-                yield Experience(obs, data.actions[row], reward, next_obs, terminated, info)
+                yield Experience(obs, data.actions[row], reward, next_obs, terminated, info, state)
             if terminated:  # the log may be of another task, which went on
                 break
             obs = next_obs
@@ -129,24 +135,45 @@ def logged_experience(data: Episodes, env: Any, in_other_states: bool, seed: int
 
     :param data: The log.
     :param env: Any form of a lone agent's shaped environment.
-    :param in_other_states: Also replay each step from another state of the task, where the model says that the
-        task's state changes no outcome. An explorer spends little time in the later states.
-    :param seed: Picks those states.
+    :param in_other_states: Also replay each step under another subgoal, or from another state of the task where the
+        model says that this changes no outcome. A learner then knows the ways that it seldom needs.
+    :param seed: Picks those.
     """
     played = _played_back(data, env)
     experience = list(_experience_in(data, played))
-    guide = played.guide
-    is_exact = guide.has_subgoals and not guide.problem.things and guide.model is not None
-    is_exact = is_exact and (guide.model.choices.task_states == ANY_STATE).all()
-    if in_other_states and is_exact and experience and isinstance(played.env, RewardMachineTask):
-        experience += _replayed(experience, played, np.random.default_rng(seed))
+    if not in_other_states or not experience:
+        return experience
+    rng = np.random.default_rng(seed)
+    if isinstance(played.env, SubgoalObservation) and isinstance(played.shaping.follower, ClosedLoop):
+        return experience + _under_other_subgoals(experience, played, rng)
+    model = getattr(played.guide, "model", None)
+    is_exact = model is not None and not played.guide.problem.things and (model.choices.task_states == ANY_STATE).all()
+    if isinstance(played.env, RewardMachineTask) and is_exact:
+        return experience + _in_other_task_states(experience, played, rng)
     return experience
 
 
-def _replayed(experience: list[Experience], played: Any, rng: np.random.Generator) -> list[Experience]:
+def _under_other_subgoals(experience: list[Experience], played: Any, rng: np.random.Generator) -> list[Experience]:
+    shaping, encoding = played.shaping, played.env.encoding
+    follower = shaping.follower
+    goals = [number for number, goal in enumerate(played.guide.paths.goals) if goal.cells]
+    replayed = []
+    for each, goal in zip(experience, rng.choice(goals, len(experience)).tolist() if goals else ()):
+        if follower.aim(each.follower_state).outcome != UNDER_WAY:
+            continue
+        state, info = follower.assign(each.follower_state, goal), each.info
+        move = info[keys.PREVIOUS_CELL], info.get(keys.JUDGED_ACTION, UNKNOWN_ACTION), info[keys.CELL]
+        next_state, added = shaping.steps[state, info[LABELS], *move, each.terminated, info[keys.TASK_REWARD]]
+        obs = encoding.join_feature(encoding.strip(each.obs), follower.feature(state))
+        next_obs = encoding.join_feature(encoding.strip(each.next_obs), follower.feature(next_state))
+        replayed.append(Experience(obs, each.action, info[keys.TASK_REWARD] + added, next_obs, each.terminated, {}))
+    return replayed
+
+
+def _in_other_task_states(experience: list[Experience], played: Any, rng: np.random.Generator) -> list[Experience]:
     relabeller, encoding = Relabeller.for_env(played), played.env.encoding
     table, suffix = relabeller.table, encoding.suffix
-    names = [each.info[PREVIOUS_MACHINE_STATE] for each in experience]
+    names = [each.info[keys.PREVIOUS_MACHINE_STATE] for each in experience]
     real = relabeller.state_numbers(names, np.array([suffix.view(each.obs) for each in experience]))
     possible = np.unique([state for number in np.unique(real) for state in table.alternatives(number)])
     states = rng.choice(possible, len(experience))

@@ -67,12 +67,15 @@ class CompiledLoop:
         pairs = [[relabeller.pair(before, after) for after in masks] for before in masks] if counterfactual else [[0]]
         self._turns = next((layer for layer in layers(env) if type(layer) is TakeTurns), None)
         turn_bits = self._turns.rota.bits if self._turns else [0]
+        self._judged = np.arange(tables.n_actions if relabeller.shaping and relabeller.shaping.reads_actions else 1)
+        by_kind = {name: np.zeros((0, len(self._kinds.labels)), dtype) for name, dtype in _DTYPES.items()}
+        by_kind["rewards"] = np.zeros((0, len(self._kinds.labels), len(self._judged)))
         self._machine = kernels.MachineArrays(
             starts=np.array([[relabeller.table.start(mask | bit) for mask in masks] for bit in turn_bits]),
             pair_of=np.array(pairs),
             slot_of=np.full(len(relabeller.table.states), kernels.NOT_READY),
             suffix_of=np.zeros(0, np.uint32),
-            **{name: np.zeros((0, len(self._kinds.labels)), dtype) for name, dtype in _DTYPES.items()},
+            **by_kind,
             rows=np.zeros((0, len(self._observations)), np.int32),
         )
         self._suffixes: Numbering[tuple[int, ...]] = Numbering()
@@ -93,12 +96,6 @@ class CompiledLoop:
             tables.endings,
         ]
         kinds, kind_of = distinct_rows(np.column_stack(columns))
-        kind_of = kind_of[:, None].repeat(tables.n_actions, axis=1)
-        actions = np.zeros(len(kinds), np.int64)
-        if shaping is not None and shaping.reads_actions:  # then the chosen action also sets a kind apart
-            kind_of = kind_of * tables.n_actions + np.arange(tables.n_actions)
-            actions = np.tile(np.arange(tables.n_actions), len(kinds))
-            kinds = kinds.repeat(tables.n_actions, axis=0)
         before, after, labels, paid, endings = kinds.T.copy()
         world = kernels.WorldArrays(
             *(tables.first, tables.cumulative, tables.next_states, observation_of.astype(np.uint32)),
@@ -113,12 +110,13 @@ class CompiledLoop:
             world_reward=payments[paid],
             world_ended=endings > 0,
             world_success=endings == SUCCESS,
-            action=actions,
         )
 
     def _replay_from(self, state: int) -> Replayed:
         moves = self.relabeller.table.step(np.full(len(self._masks), state), self._masks)[self._world.labels_of_kind]
-        return self.relabeller.replay(np.full(len(moves), state), self._kinds, moves)
+        steps = self._kinds._replace(action=self._judged[:, None])  # so the rewards are (actions, kinds)
+        replayed = self.relabeller.replay(np.full(len(moves), state), steps, moves)
+        return replayed._replace(rewards=np.broadcast_to(replayed.rewards, (len(self._judged), len(moves))).T)
 
     def _prepare(self, reached: int) -> None:
         """Fill in the arrays for a state that the agent has just reached, and for those that it makes possible."""

@@ -32,7 +32,6 @@ class WorldArrays(NamedTuple):
     slip: float
     step_limit: int
     kind_of: Array
-    """By outcome and chosen action."""
     labels_of_kind: Array
     is_private: Array
     """By kind, whether such a step stands only for the state in which it was taken."""
@@ -54,6 +53,7 @@ class MachineArrays(NamedTuple):
     # By machine state and kind of step, from `Relabeller.replay`:
     next_states: Array
     rewards: Array
+    """It has a last axis for the chosen action, of length 1 if that does not matter."""
     terminated: Array
     task_rewards: Array
     success: Array
@@ -134,7 +134,7 @@ def run_episodes(
             rows[suffix_of[current], obs], n_rows = n_rows, n_rows + 1
         action = _choose(q, rows[suffix_of[current], obs], epsilon, rng)
         outcome = draw_outcome(first, cumulative, q.shape[1], slip, state, action, next_uniform(world_rng, 0))
-        state, kind = world.next_states[outcome], world.kind_of[outcome, action]
+        state, kind = world.next_states[outcome], world.kind_of[outcome]
         next_obs, next_labels, pair = observation_of[state], world.labels_of_kind[kind], 0
         if n_slots:
             pair = machine.pair_of[labels, next_labels]
@@ -149,7 +149,8 @@ def run_episodes(
                 next_row = rows[next_suffix, next_obs]
                 if next_row == NO_ROW:
                     rows[next_suffix, next_obs], next_row, n_rows = n_rows, n_rows, n_rows + 1
-                _update(q, row, action, rewards[source, kind], next_row, terminated[source, kind], rate, gamma)
+                reward = rewards[source, kind, min(action, rewards.shape[2] - 1)]
+                _update(q, row, action, reward, next_row, terminated[source, kind], rate, gamma)
         elapsed, steps = elapsed + 1, steps + 1
         log[episodes, RETURN] += machine.task_rewards[current, kind]
         if terminated[current, kind] or elapsed == world.step_limit:

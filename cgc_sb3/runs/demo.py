@@ -16,7 +16,7 @@ from cgc_sb3.runs.settings import seed_for
 from cgc_sb3.runs.training import train
 from cgc_sb3.runs.watching import episode_frames
 
-ENV, STEPS = "cgc/LockedDoors-v0", 20_000
+ENV = "cgc/LockedDoors-v0"
 
 
 def run_demo(out: Path, seed: int, say: Callable[[str], object]) -> dict[str, object]:
@@ -27,7 +27,7 @@ def run_demo(out: Path, seed: int, say: Callable[[str], object]) -> dict[str, ob
     data = default_data(env, seed_for("data", seed))
     summary = summarise(cgc_envs.find_guidance(env, data))
     say(f"2. {describe(summary)}\n\n3. Training Double DQN on the plan's subgoals.")
-    train(ENV, out, algo="ddqn", steps=STEPS, data=data, seed=seed, progress_bar=True)
+    train(ENV, out, algo="ddqn", data=data, seed=seed, progress_bar=True)
     result, solution = evaluate(out, seed=seed, last=True), cgc_envs.solve(ENV)
     say(
         f"\n4. After {data.steps + result['train_steps']:,} steps in all ({data.steps:,} of them logged), "

@@ -4,11 +4,12 @@ import inspect
 from typing import Any
 
 import gymnasium as gym
-from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env import SubprocVecEnv, VecEnv
 
 from cgc_envs.data.episodes import Episodes
 from cgc_envs.errors import InputError
 from cgc_envs.files import PathLike
+from cgc_envs.guidance.shaping import Shaping
 from cgc_envs.lookup import find_attribute, layers, own_attribute
 from cgc_sb3.agents.log_replay import fill_buffer
 from cgc_sb3.environments import is_ours
@@ -22,6 +23,7 @@ def make_agent(algo: str, env: Any, data: Episodes | PathLike | None = None, **s
     """The SB3 model, with the policy and the settings that `cgc train` would use for this environment and its shaping.
 
     With fewer copies of the environment than `cgc train` steps together, it learns as often per step as that would.
+    It tells `progress` shaping the model's discount, which sets what failing costs.
     On the CPU it limits torch to one thread, on which small networks train several times faster.
 
     :param algo: One of SB3's kind from `cgc list`, such as "dqn", "ddqn", "ppo" or "sac".
@@ -37,6 +39,8 @@ def make_agent(algo: str, env: Any, data: Episodes | PathLike | None = None, **s
     if not isinstance(env.action_space, learner.action_spaces):
         kinds = " or ".join(space.__name__ for space in learner.action_spaces)
         raise InputError(f"{algo} needs {kinds} actions, but these are {type(env.action_space).__name__}")
+    if any(isinstance(layer, SubprocVecEnv) for layer in layers(env)):
+        raise InputError("make_agent cannot see the shaping in other processes: use DummyVecEnv or make_vec_env")
     if "n_envs" in settings:
         raise InputError("n_envs follows from the environment: pass a VecEnv, as from cgc_sb3.make_vec_env")
     tuned = _tuned_settings(algo, learner, env)
@@ -56,10 +60,19 @@ def make_agent(algo: str, env: Any, data: Episodes | PathLike | None = None, **s
     arguments = {"device": "cpu"} | arguments | passed
     if arguments["device"] == "cpu":
         use_one_thread()
+    for shaping in _shapings_in(env):
+        if shaping.mode == "progress":  # a failure priced for a longer horizon would drown the small rewards
+            shaping.set_gamma(values.gamma)
     model = learner.new_model(values, env, arguments)
     if data is not None:
         fill_buffer(model, data if isinstance(data, Episodes) else Episodes.load(data), settings.get("seed"))
     return model
+
+
+def _shapings_in(env: Any) -> list[Shaping]:
+    if find_attribute(env, "shaping") is None:
+        return []
+    return env.get_attr("shaping") if isinstance(env, VecEnv) else [find_attribute(env, "shaping")]
 
 
 def _tuned_settings(algo: str, learner: type[Learner], env: Any) -> dict[str, Any]:
@@ -77,6 +90,7 @@ def _tuned_settings(algo: str, learner: type[Learner], env: Any) -> dict[str, An
         "shaping": [getattr(shaping, "mode", "none")],
         "task": task if isinstance(task, list) else [task],
         "team": [(find_attribute(env, "team_size") or 1) > 1],
+        "hidden": [hasattr(guide, "posterior")],
         "continuous": [guide is not None and guide.positions.is_binned],
     }
     tuned = tuned_for(spec.id if spec else "").settings(case)

@@ -219,7 +219,12 @@ def complete(env: str | MakeEnv, options: Options, seed: int = 0) -> Settings:
     tasks = task if isinstance(task, list) else [task]
     case = {"algo": [algo, learner.family], "guide": [guide], "shaping": [shaping], "task": tasks}
     values = tuned.settings(
-        case | {"team": [bool(options.agents or world.team_size)], "continuous": [world.is_continuous]}
+        case
+        | {
+            "team": [bool(options.agents or world.team_size)],
+            "continuous": [world.is_continuous],
+            "hidden": [world.hides_things],
+        }
     )
     steps, weakness = values.pop("steps", learner.default_steps) * world.n_tasks, values.pop("weakness", None)
     if options.agents and not has_roles(env):

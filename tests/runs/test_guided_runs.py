@@ -131,6 +131,7 @@ def test_make_agent_has_the_settings_of_a_run(office, tmp_path):
             assert getattr(model, name) == getattr(trained, name)
         steps_per_update = model.train_freq.frequency * model.n_envs / model.gradient_steps
         assert steps_per_update == trained.train_freq.frequency * trained.n_envs / trained.gradient_steps
+    assert single.env.get_attr("shaping")[0].gamma == batched.env.get_attr("shaping")[0].gamma == trained.gamma
     assert make_agent("dqn", env).gamma != single.gamma
     assert make_agent("dqn", GuidedShaping(env, guide, gamma=0.93)).gamma == 0.93
 

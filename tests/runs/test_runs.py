@@ -350,7 +350,7 @@ def test_every_tuned_entry_is_valid_and_applies_to_something():
         assert is_general or f"{path.parent.name}/{path.stem}" in suite_ids()
         for entry in tomllib.loads(path.read_text())["tuned"]:
             when = {key: set(np.atleast_1d(names)) for key, names in entry.pop("when").items()}
-            assert when.keys() <= {"algo", "guide", "shaping", "task", "team", "continuous"}
+            assert when.keys() <= {"algo", "guide", "shaping", "task", "team", "hidden", "continuous"}
             assert when.get("shaping", set()) <= set(defaults.SHAPINGS[:4])
             assert when.get("guide", set()) <= set(defaults.GUIDES)
             assert when.get("algo", set()) <= set().union(*names.values())

@@ -54,6 +54,8 @@ def dependence_on(contexts: Array, groups: Array, outcomes: Array) -> Finding:
     The arguments have a number for each transition, and `groups` leaves none out.
     """
     n_seen = np.bincount(_owner_of(number_rows(groups, outcomes), groups))
+    if n_seen.max() == 1:  # there is nothing to explain
+        return Finding(0.0, np.zeros(len(n_seen)))
     random_share = ((n_seen > 1).sum() + 0.5) / ((np.bincount(groups) > 1).sum() + 1)
     n_possible = np.maximum(n_seen, 2)
     parts = number_rows(groups, contexts)
