@@ -7,7 +7,6 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
-import torch
 from stable_baselines3.common.evaluation import evaluate_policy
 
 import cgc_envs
@@ -57,21 +56,27 @@ def test_the_default_agent_learns_water(task, tmp_path):
     assert evaluate(tmp_path / "run", last=True)["success_rate"] >= 0.9
 
 
-STOCK_PPO = pytest.mark.xfail(reason="at its own γ it gets stuck on some seeds: see docs/results.md")
+@pytest.mark.parametrize(("env", "best_steps"), [(DOORS, 63.8), ("Office-v0", 29)])
+def test_twenty_thousand_steps_in_all_are_enough(env, best_steps, tmp_path):
+    reached = 0
+    for seed in range(10):
+        train(env, tmp_path / str(seed), seed=seed)
+        result = evaluate(tmp_path / str(seed), 2000, last=True)
+        steps = result["train_steps"] + result["observational_steps"]
+        reached += steps <= 20_000 and result["mean_steps"] <= 1.05 * best_steps
+    assert reached >= 9
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
-@pytest.mark.parametrize(("algo", "steps"), [("DQN", "85_000"), pytest.param("PPO", "235_000", marks=STOCK_PPO)])
-def test_the_readme_example(algo, steps):
-    torch.set_num_threads(1)
+def test_the_readme_example():
     code = re.search(r"```python\n(.*?)```", (Path(__file__).parents[1] / "README.md").read_text(), re.DOTALL)[1]
     reached = 0
     for seed in range(5):
         names = {}
-        exec(code.replace("seed=0", f"seed={seed}").replace("DQN", algo).replace("85_000", steps), names)
+        exec(code.replace("seed=0", f"seed={seed}"), names)
         model, envs = names["model"], names["envs"]
         returns, lengths = map(np.array, evaluate_policy(model, envs, 500, return_episode_rewards=True))
-        print(algo, seed, names["data"].steps + model.num_timesteps, returns.mean(), lengths.mean(), flush=True)
+        print(seed, names["data"].steps + model.num_timesteps, returns.mean(), lengths.mean(), flush=True)
         reached += returns.mean() >= 0.98
     assert reached >= 4
 

@@ -32,6 +32,38 @@ def cgc(*arguments):
     return python("-m", "cgc_sb3", *arguments)
 
 
+class OpenGrid(cgc_envs.World):
+    """100×100 cells. Three corners must be visited in order, and a line of hazards avoided."""
+
+    propositions = ("a", "b", "c", "x")
+    hides_state, pays_by_machine = False, True
+    grid, start, observation_sizes = cgc_envs.Grid.open(100, 100), (50, 50), (100, 100)
+    marks = {(0, 0): "a", (99, 99): "b", (0, 99): "c"} | {(33, y): "x" for y in range(5, 50)}
+
+    def initial(self):
+        return {0: 1.0}
+
+    def move(self, cell, shared, action):
+        yield 1.0, self.grid.neighbours[cell][action], shared, 0.0, False
+
+    def observe(self, cell, shared):
+        return cell
+
+    def label(self, before, after):
+        return list(self.marks.get(tuple(after), ""))
+
+    def tasks(self):
+        return {"corners": cgc_envs.RewardMachine.from_ltl("F(a & F(b & F c)) & G !x")}
+
+
+def large_map():
+    cgc_envs.register_world("bench/OpenGrid-v0", OpenGrid, 2000)
+    env = gym.make("bench/OpenGrid-v0")
+    data = cgc_envs.explore(env, seed=0)
+    seconds = timed(cgc_envs.find_guidance, env, data)[0]
+    report("`find_guidance`, a 100×100 grid", f"{seconds:.1f} s, on {data.steps:,} steps", goal="< 5 s")
+
+
 def guidance():
     env = gym.make(DOORS)
     cgc_envs.collect(env, 2)
@@ -41,6 +73,7 @@ def guidance():
     seconds, data = timed(cgc_envs.explore, env, seed=0)
     report("`explore`, LockedDoors", f"{seconds:.2f} s, {data.steps:,} steps")
     report("`solve`, every world", ", ".join(f"{id[4:-3]} {timed(cgc_envs.solve, id)[0]:.2f} s" for id in world_ids()))
+    large_map()
 
 
 def write_problem(folder, n_things, n_places, n_rows):

@@ -18,11 +18,12 @@ ID, STEPS = "PointMass-v0", 60_000
 
 def success_rate(seed: int, is_guided: bool) -> float:
     steps, envs = STEPS, make_vec_env(ID, 8)
+    gamma = 0.8 if is_guided else 0.99
     if is_guided:
         data = cgc_envs.explore(gym.make(ID), seed=seed)
         guide = cgc_envs.find_guidance(gym.make(ID), data)
-        steps, envs = STEPS - data.steps, make_vec_env(lambda: GuidedShaping(gym.make(ID), guide), 8)
-    gamma = 0.8 if is_guided else 0.99
+        steps = STEPS - data.steps
+        envs = make_vec_env(lambda: GuidedShaping(gym.make(ID), guide, gamma, "progress"), 8)
     network = {"activation_fn": torch.nn.ReLU, "net_arch": [128, 128]}
     settings = {"n_steps": 128, "batch_size": 256, "gamma": gamma, "policy_kwargs": network}
     model = PPO("MlpPolicy", envs, 1e-3, seed=100 * seed + 10, **settings).learn(steps)

@@ -72,7 +72,6 @@ def test_only_the_label_whose_flag_is_true_holds(cell):
         ("at(home) false_alarm", {"at(home)", "false_alarm"}),
         ("[at(home), key]", {"at(home)", "key"}),
     ],
-    ids=str,
 )
 def test_names_are_not_taken_for_flags(cell, labels):
     assert read_labels(str(cell)) == labels

@@ -108,7 +108,7 @@ def test_an_actions_regret_has_no_noise_where_moves_slip(floor):
 
 
 def test_a_risk_that_was_never_met_is_learned_from_slips_elsewhere():
-    """Cell 0's action 0 never fell in 20 tries. Its action 1 leads over the edge, and elsewhere a tenth of moves slip."""
+    """Cell 0's action 0 never fell in 20 tries. Its action 1 leads over the edge. Elsewhere a tenth of moves slip."""
     counts = np.array([[20.0, 0], [0, 1], *[[90, 10], [10, 90]] * 3])
     cells, is_idle = np.arange(4).repeat(2), np.zeros(8, bool)
     chances = outcome_chances(fit_slips(counts, cells, is_idle), cells, is_idle)

@@ -58,7 +58,7 @@ def fit_slips(counts: Array, cells: Array, is_idle: Array) -> Slips:
 def _shared_rates(slips: Array) -> Array:
     """The rates of these counts. The slips that occur get one rate, unless the log clearly says that they differ."""
     tries = slips.sum(axis=1, keepdims=True)
-    occurs = (slips >= LEAST_SHARE * tries) & ~np.eye(*slips.shape, dtype=bool)
+    occurs = (slips >= LEAST_SHARE * tries) & ~np.eye(*slips.shape, dtype=np.bool_)
     rates = occurs * slips / tries
     if occurs.any():
         shared = occurs * slips[occurs].sum() / (occurs * tries).sum()
