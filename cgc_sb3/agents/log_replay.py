@@ -14,7 +14,7 @@ from cgc_sb3.agents.replay import RelabellingBuffer
 def fill_buffer(model: Any, data: Episodes, seed: int | None = None) -> None:
     """Put a log into an SB3 model's replay buffer, and let the model learn from its first step on."""
     if not hasattr(model, "replay_buffer") or getattr(model, "n_steps", 1) > 1:
-        raise UnusableLogError("only an off-policy learner with one-step returns can start from a log")
+        raise UnusableLogError("only an off-policy learner with one-step returns can start from a log: leave it out")
     buffer, space = model.replay_buffer, model.observation_space
     experience = logged_experience(data, model.env, not isinstance(buffer, RelabellingBuffer), seed)
     size = buffer.n_envs

@@ -55,6 +55,8 @@ class PlayedBack(gym.Env[Any, Any]):
         parts = space.spaces if isinstance(space, spaces.Dict) else {"": space}
         if data.actions is None or data.rewards is None or data.ends is None or not data.actions.size:
             raise UnusableLogError(f"{data.source} lacks actions, rewards or endings, so no learner can start from it")
+        if data.names and set(data.names).isdisjoint(self.propositions):
+            raise UnusableLogError(f"{data.source} has none of this environment's labels, so it is of another")
         self._data = data
         self._observations = {key: _logged(data, key, part) for key, part in parts.items()}
         masks = (self.propositions.mask(labels.intersection(self.propositions)) for labels in data.label_sets)
@@ -87,7 +89,12 @@ def _logged(data: Episodes, key: str, space: spaces.Space[Any]) -> Array:
     shape = (len(space),) if isinstance(space, spaces.Tuple) else space.shape
     if shape is None or key not in data.observations or data.observations[key].shape[1] < np.prod(shape):
         raise UnusableLogError(f"{data.source} does not hold observations like {space}: images are not logged")
-    return data.observations[key][:, : int(np.prod(shape))].reshape(-1, *shape).astype(space.dtype or np.int64)
+    logged = data.observations[key][:, : int(np.prod(shape))].reshape(-1, *shape).astype(space.dtype or np.int64)
+    extremes = logged.min(axis=0), logged.max(axis=0)
+    # Many environments leave their own Box, and no network minds.
+    if not isinstance(space, spaces.Box) and not all(map(space.contains, extremes)):
+        raise UnusableLogError(f"{data.source} has observations outside {space}, so it is of another environment")
+    return logged
 
 
 def _played_back(data: Episodes, env: Any) -> Any:

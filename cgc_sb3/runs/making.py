@@ -1,13 +1,14 @@
 """`make_agent`: the SB3 model that `cgc train` would use, on the user's own environment."""
 
 import inspect
+import os
 from typing import Any
 
 import gymnasium as gym
 from stable_baselines3.common.vec_env import SubprocVecEnv, VecEnv
 
 from cgc_envs.data.episodes import Episodes
-from cgc_envs.errors import InputError
+from cgc_envs.errors import InputError, check_count
 from cgc_envs.files import PathLike
 from cgc_envs.guidance.shaping import Shaping
 from cgc_envs.lookup import find_attribute, layers, own_attribute
@@ -41,6 +42,10 @@ def make_agent(algo: str, env: Any, data: Episodes | PathLike | None = None, **s
         raise InputError(f"{algo} needs {kinds} actions, but these are {type(env.action_space).__name__}")
     if any(isinstance(layer, SubprocVecEnv) for layer in layers(env)):
         raise InputError("make_agent cannot see the shaping in other processes: use DummyVecEnv or make_vec_env")
+    if not isinstance(data, Episodes | str | os.PathLike | None):
+        raise InputError(f"data must be a log or its file, not a {type(data).__name__}: a guide goes in GuidedShaping")
+    if settings.get("seed") is not None:
+        check_count("seed", settings["seed"], low=0)
     if "n_envs" in settings:
         raise InputError("n_envs follows from the environment: pass a VecEnv, as from cgc_sb3.make_vec_env")
     tuned = _tuned_settings(algo, learner, env)

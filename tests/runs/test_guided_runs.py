@@ -172,3 +172,25 @@ def test_make_agent_refuses(algo, settings, message, office):
     env, data, guide = office
     with pytest.raises(InputError, match=message):
         make_agent(algo, GuidedShaping(env, guide), **settings | ({"data": data} if "data" in settings else {}))
+
+
+@pytest.mark.parametrize(
+    ("mistake", "said"),
+    [
+        ("labels", "none of this environment's labels"),
+        ("observations", "observations outside"),
+        ("guide", "data must be a log"),
+        ("seed", "seed"),
+    ],
+)
+def test_make_agent_refuses_what_does_not_belong_to_its_environment(mistake, said):
+    env = gym.make("cgc/Office-v0")
+    data = cgc_envs.explore(env, seed=0)
+    guide = cgc_envs.find_guidance(env, data)
+    shaped = GuidedShaping(SubgoalObservation(env, guide), guide)
+    if mistake == "labels":
+        data = cgc_envs.collect(gym.make("cgc/TaxiAirports-v0"), 5, seed=0)
+    if mistake == "observations":
+        data.observations[""][0, 0] = 99
+    with pytest.raises(cgc_envs.InputError, match=said):
+        make_agent("dqn", shaped, guide if mistake == "guide" else data, seed="a" if mistake == "seed" else 0)

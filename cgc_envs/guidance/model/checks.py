@@ -21,7 +21,7 @@ MAX_BLOCKABLE_SHARE = 0.15
 """Hidden things may bar a few cells, as doors and boxes do. More than this share is a map that changes."""
 LEAST_SEARCHES = 3
 SEARCHED_SHARE = 0.1
-BY_MACHINE = "guide by the task's machine alone, with --guide task or find_guidance(env)"
+BY_MACHINE = "guide by the machine alone (--task with --guide task, or find_guidance(env) on a RewardMachineTask)"
 
 
 def check_outcomes(
