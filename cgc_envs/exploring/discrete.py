@@ -5,7 +5,7 @@
 | Nothing yet | `Mapper` | All that the observation tells |
 | The same move with other labels, so things are hidden | `Searcher` | Positions |
 | Many slips | `Drifter` | As before |
-| A searcher that keeps running out of time | `Wanderer`, while it sees more labels | Positions |
+| A searcher that keeps running out of time, or surprises and no headway | `Wanderer`, while it sees more labels | Positions |
 """
 
 import random
@@ -54,6 +54,8 @@ class DiscreteExplorer:
         self._moving_actions: set[int] = set()
         self._wanderer: Wanderer | None = None
         self._timeouts = 0  # in a row
+        self._seen = 0
+        self._was_paid = False
         self._labels_seen = {wanders: deque[int](maxlen=2 * TRIAL_EPISODES) for wanders in (False, True)}
         self._labels_after: dict[Hashable, int] = {}
         self._is_hidden = surroundings.hides_things
@@ -102,6 +104,7 @@ class DiscreteExplorer:
             move = arrival.cell, action
             previous, position = position, self._positions[episode.position]
             leader.observe(action, arrival := self._arrival(wanders))
+            self._was_paid |= bool(arrival.labels & REWARD)
             if position != previous:
                 self._moving_actions.add(action)
             if not self._is_hidden:
@@ -112,6 +115,7 @@ class DiscreteExplorer:
         leader.end()
         self._labels_seen[wanders].append(episode.seen.bit_count())
         self._timeouts = 0 if episode.may_go_on or episode.terminated else self._timeouts + 1
+        self._seen |= episode.seen
         self._steps += episode.steps
         self._choose_leader()
 
@@ -130,7 +134,7 @@ class DiscreteExplorer:
             self._start_over(reads_extras=False)
         elif type(self._leader) is Mapper and self._leader.map.surprise_share > SLIPPERY_SHARE:
             self._leader = Drifter(len(self._surroundings.actions), self._rng)
-        elif self._wanderer is None and self._is_searching_in_vain():
+        elif self._wanderer is None and (self._is_searching_in_vain() or self._makes_no_headway()):
             self._wanderer = Wanderer(len(self._surroundings.actions), self._moving_actions, self._rng)
 
     def _is_searching_in_vain(self) -> bool:
@@ -139,6 +143,15 @@ class DiscreteExplorer:
             return False
         is_seldom_paid = searcher.notebook.sites[REWARD].total() < searcher.notebook.episodes / 4
         return is_seldom_paid and self._steps > STEPS_TO_MAP * len(searcher.map.target)
+
+    def _makes_no_headway(self) -> bool:
+        """Whether the map keeps surprising its maker, who has had the time to finish it and has nothing to show."""
+        leader, wanted = self._leader, self._surroundings.task_labels
+        if isinstance(leader, Drifter) or self._was_paid or (wanted and not wanted & ~self._seen):
+            return False
+        has_had_time = self._steps > STEPS_TO_MAP * len(leader.map.target)
+        is_done = isinstance(leader, Searcher) or leader.quiet_episodes >= QUIET_EPISODES
+        return has_had_time and is_done and leader.map.surprise_share > 0 and bool(self._moving_actions)
 
     @property
     def _wanders(self) -> bool:

@@ -100,6 +100,7 @@ class Mapper:
     # The aims, most pressing first. Each gives a route, which is empty if there is nothing for it to do.
 
     def _try_again(self) -> list[Move]:
+        self._odd_moves = set(filter(self.map.is_odd, self._odd_moves))  # tries of their neighbours explain some
         due = {move for move in self._moves_to_retry() if self._routes[move] < RETRIES_PER_EPISODE}
         return self._route_to(due.__contains__) if due else []
 
@@ -180,6 +181,7 @@ class Mapper:
             self._odd_moves.clear()
         elif self._retries[move] < RETRIES_PER_MOVE and self.map.is_odd(move):
             self._odd_moves.add(move)
+            self._retries.setdefault(move, 0)
             if move not in self._odd_moves_made:
                 self._odd_moves_made.append(move)
                 self._plan_again()

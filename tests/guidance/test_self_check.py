@@ -76,9 +76,10 @@ def test_stock_minigrid_draws_a_new_map_for_each_episode(things):
         find_guidance(env, explore(env, seed=0), problem=Problem.from_dict({"task": ["got_key"], "things": things}))
 
 
-def test_where_the_map_changes_the_explorer_is_no_worse_than_a_random_agent():
+@pytest.mark.parametrize("seed", [0, 1])  # a searcher leads on one, and a mapper on the other
+def test_where_the_map_changes_the_explorer_is_no_worse_than_a_random_agent(seed):
     env = minigrid_of("KeyCorridorS3R3")
-    random, explored = cgc_envs.collect(env, 50, seed=0), explore(env, 50 * 270, seed=0)
+    random, explored = cgc_envs.collect(env, 50, seed=0), explore(env, 50 * 270, seed=seed)
     keys = [len(np.unique(data.episode_of[data.has_any(["got_key"])])) for data in (random, explored)]
     assert 0 < keys[0] <= keys[1]
 
