@@ -5,7 +5,7 @@
 | Nothing yet | `Mapper` | All that the observation tells |
 | The same move with other labels, so things are hidden | `Searcher` | Positions |
 | Many slips | `Drifter` | As before |
-| A searcher that keeps running out of time, or surprises and no headway | `Wanderer`, while it sees more labels | Positions |
+| Time running out, or surprises and no headway | `Wanderer`, while it sees more labels | Positions |
 """
 
 import random
@@ -150,7 +150,9 @@ class DiscreteExplorer:
         if isinstance(leader, Drifter) or self._was_paid or (wanted and not wanted & ~self._seen):
             return False
         has_had_time = self._steps > STEPS_TO_MAP * len(leader.map.target)
-        is_done = isinstance(leader, Searcher) or leader.quiet_episodes >= QUIET_EPISODES
+        is_done = leader.quiet_episodes >= QUIET_EPISODES
+        if isinstance(leader, Searcher):  # its first episodes are seldom paid on any map
+            is_done = leader.notebook.episodes >= 2 * TRIAL_EPISODES and not self._surroundings.hides_things
         return has_had_time and is_done and leader.map.surprise_share > 0 and bool(self._moving_actions)
 
     @property

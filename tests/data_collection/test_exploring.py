@@ -183,3 +183,8 @@ def test_any_action_space(space, to_shift):
 def test_refusals(make, arguments, message):
     with pytest.raises(InputError, match=message):
         explore(make(), **arguments)
+
+
+@pytest.mark.parametrize("seed", [1, 3, 6])
+def test_a_slow_start_does_not_end_the_search(seed):
+    assert (explore(gym.make("cgc/LockedDoors-v0"), seed=seed).rewards > 0).sum() >= 90
