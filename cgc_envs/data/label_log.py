@@ -104,7 +104,8 @@ def _flag_sets(table: Table, names: list[str]) -> tuple[list[frozenset[str]], Ar
         texts, codes = table.columns[name]
         words = {text.strip().lower() for text in texts}
         is_index = not name or name.lower().startswith("unnamed:")
-        if not is_index and (words <= TRUE | FALSE or words & {"true", "false"}):
+        is_ours = name.lower().startswith(OURS)
+        if not is_index and not is_ours and (words <= TRUE | FALSE or words & {"true", "false"}):
             flags["_".join(name.split())] = np.array(table.parse(name, read_flag))[codes]
     if not any(column.any() for column in flags.values()):
         raise _missing(table, "labels", "a log needs labels, or a true/false column for each label: ")

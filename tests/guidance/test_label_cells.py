@@ -109,3 +109,8 @@ def test_a_log_of_pairs_has_the_labels_that_held(tmp_path, name):
         frame.to_json(tmp_path / name, orient="records", lines=True)
     data = Episodes.load(tmp_path / name)
     assert [data.label_sets[number] for number in data.labels] == [{"door"}, {"key"}]
+
+
+def test_the_column_of_endings_is_no_label(tmp_path):
+    (tmp_path / "log.csv").write_text("episode,key,cgc_end\n1,0,0\n1,1,1\n")
+    assert set(Episodes.load(tmp_path / "log.csv").names) == {"key"}
