@@ -7,7 +7,7 @@ import numpy as np
 
 from cgc_envs.errors import InputError, check_count
 from cgc_envs.guidance.map_guide import MapGuide
-from cgc_envs.lookup import find_attribute, step_limit_of
+from cgc_envs.lookup import find_attribute, has_teammates, step_limit_of
 from cgc_envs.scoring import MAX_EPISODES, STEP_LIMIT, Totals, play, report
 from cgc_envs.wrappers.advice import GuideAdvice, advised_actions
 from cgc_envs.wrappers.info import IS_SUCCESS, TASK, TASK_REWARD
@@ -27,7 +27,7 @@ def follow(env: Any, guide: MapGuide, episodes: int = 100, seed: int | None = No
     :param seed: Fixes the environment's draws, and the choice between equally good actions.
     :return: The keys of `cgc_sb3.evaluate`.
     """
-    if not isinstance(env, gym.Env | gym.vector.VectorEnv) or (find_attribute(env, "team_size") or 1) > 1:
+    if not isinstance(env, gym.Env | gym.vector.VectorEnv) or has_teammates(env):
         raise InputError(f"follow needs a lone agent's environment, single or vector, not a {type(env).__name__}")
     check_count("episodes", episodes, high=MAX_EPISODES)
     seed = None if seed is None else check_count("seed", seed, low=0)

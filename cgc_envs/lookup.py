@@ -42,6 +42,11 @@ def find_attribute(env: Any, name: str) -> Any:
     return next((value for value in values if value is not None), None)
 
 
+def has_teammates(env: Any) -> bool:
+    """Whether several agents share the environment's world."""
+    return bool((find_attribute(env, "team_size") or 1) > 1)
+
+
 def step_limit_of(env: Any) -> int | None:
     """The step at which the environment cuts an episode off, if it says."""
     limit = find_attribute(env, "_max_episode_steps") or getattr(getattr(env, "spec", None), "max_episode_steps", None)

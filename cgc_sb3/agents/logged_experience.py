@@ -14,7 +14,7 @@ from cgc_envs.guidance.closed_loop import ClosedLoop
 from cgc_envs.guidance.follower import UNDER_WAY, UNKNOWN_ACTION
 from cgc_envs.guidance.model.model import ANY_STATE
 from cgc_envs.guidance.positions import observation_space_of, own_observation_space
-from cgc_envs.lookup import find_attribute, layers, own_attribute, propositions_of
+from cgc_envs.lookup import find_attribute, has_teammates, layers, own_attribute, propositions_of
 from cgc_envs.wrappers import GuidedShaping, RewardMachineObservation, RewardMachineTask, SubgoalObservation
 from cgc_envs.wrappers import info as keys
 from cgc_envs.wrappers.info import LABELS, POSITION, Info, info_mask
@@ -100,7 +100,7 @@ def _logged(data: Episodes, key: str, space: spaces.Space[Any]) -> Array:
 def _played_back(data: Episodes, env: Any) -> Any:
     """The log under the same machines and guide as `env`."""
     shaping = find_attribute(env, "shaping")
-    if shaping is None or find_attribute(env, "possible_agents") or (find_attribute(env, "team_size") or 1) > 1:
+    if shaping is None or find_attribute(env, "possible_agents") or has_teammates(env):
         raise UnusableLogError("only a lone agent under GuidedShaping can start from a log")
     played: Any = PlayedBack(data, env)
     is_beneath = True

@@ -11,7 +11,7 @@ from cgc_envs.data.episodes import Episodes
 from cgc_envs.errors import InputError, check_count
 from cgc_envs.files import PathLike
 from cgc_envs.guidance.shaping import Shaping
-from cgc_envs.lookup import find_attribute, layers, own_attribute
+from cgc_envs.lookup import find_attribute, has_teammates, layers, own_attribute
 from cgc_sb3.agents.log_replay import fill_buffer
 from cgc_sb3.environments import is_ours
 from cgc_sb3.runs.algorithms import learner_class
@@ -75,9 +75,10 @@ def make_agent(algo: str, env: Any, data: Episodes | PathLike | None = None, **s
 
 
 def _shapings_in(env: Any) -> list[Shaping]:
-    if find_attribute(env, "shaping") is None:
+    shaping = find_attribute(env, "shaping")
+    if shaping is None:
         return []
-    return env.get_attr("shaping") if isinstance(env, VecEnv) else [find_attribute(env, "shaping")]
+    return env.get_attr("shaping") if isinstance(env, VecEnv) else [shaping]
 
 
 def _tuned_settings(algo: str, learner: type[Learner], env: Any) -> dict[str, Any]:
@@ -94,7 +95,7 @@ def _tuned_settings(algo: str, learner: type[Learner], env: Any) -> dict[str, An
         "guide": [guide_name],
         "shaping": [getattr(shaping, "mode", "none")],
         "task": task if isinstance(task, list) else [task],
-        "team": [(find_attribute(env, "team_size") or 1) > 1],
+        "team": [has_teammates(env)],
         "hidden": [hasattr(guide, "posterior")],
         "continuous": [guide is not None and guide.positions.is_binned],
     }
